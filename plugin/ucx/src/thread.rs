@@ -1,0 +1,72 @@
+//! What each thread remembers between interposers.
+
+use std::cell::Cell;
+
+use roctap_ucx_report::Report;
+
+use crate::abi::{Handle, TagInfo};
+use crate::link::report;
+
+/// The polls that one report covers: about 20 µs of a spinning thread.
+const POLLS_PER_REPORT: u32 = 1024;
+
+pub(crate) struct Thread {
+    /// Whether UCP is running one of its older functions, which it builds on newer ones. Those
+    /// calls reach the interposers too, and are not the program's.
+    forwarding: Cell<bool>,
+    polls: Cell<u32>,
+    /// The first size that a generic datatype gave during the current send. Later ones can be a
+    /// receiver's, in the same process.
+    pub packed_size: Cell<Option<u64>>,
+    /// The message that the thread last took by probing.
+    pub probed: Cell<Option<(Handle, TagInfo)>>,
+}
+
+thread_local! {
+    static THREAD: Thread = const {
+        Thread {
+            forwarding: Cell::new(false),
+            polls: Cell::new(0),
+            packed_size: Cell::new(None),
+            probed: Cell::new(None),
+        }
+    };
+}
+
+impl Thread {
+    /// The calling thread's. It has no destructor, so it serves during thread exit too.
+    #[inline]
+    pub(crate) fn current() -> &'static Self {
+        // SAFETY: it lives as long as its thread, and a reference to a `Cell` cannot leave that.
+        unsafe { &*THREAD.with(std::ptr::from_ref) }
+    }
+
+    /// Whether the caller is UCP itself.
+    #[inline]
+    pub(crate) fn is_forwarding(&self) -> bool {
+        self.forwarding.get()
+    }
+
+    /// Runs `body`; calls made inside it are UCP's own if `forwarding`, else the program's.
+    #[inline]
+    pub(crate) fn run<R>(&self, forwarding: bool, body: impl FnOnce() -> R) -> R {
+        let outer = self.forwarding.replace(forwarding);
+        let result = body();
+        self.forwarding.set(outer);
+        result
+    }
+
+    #[inline]
+    pub(crate) fn count_poll(&self) {
+        self.polls.update(|polls| polls + u32::from(!self.is_forwarding()));
+        if self.polls.get() >= POLLS_PER_REPORT {
+            self.report_polls();
+        }
+    }
+
+    pub(crate) fn report_polls(&self) {
+        if let polls @ 1.. = self.polls.take() {
+            report(&Report::Polled(polls));
+        }
+    }
+}
