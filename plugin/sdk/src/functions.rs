@@ -64,7 +64,7 @@ impl Sdk {
     ///
     /// # Safety
     /// That library is rocprofiler-sdk 1.x.
-    pub unsafe fn containing(address: *const c_void) -> Result<Self, Error> {
+    pub unsafe fn containing(address: usize) -> Result<Self, Error> {
         let library = Library::containing(address)
             .ok_or_else(|| Error("the calling library was not found".into()))?;
         Ok(Self { functions: Functions::resolve(&library)?, library })

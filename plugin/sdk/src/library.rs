@@ -28,12 +28,12 @@ impl Library {
     }
 
     /// The loaded library that `address` lies in.
-    pub fn containing(address: *const c_void) -> Option<Self> {
+    pub fn containing(address: usize) -> Option<Self> {
         // SAFETY: dladdr only compares the address, and fills `info` with a name that lives as long
         // as the library. RTLD_NOLOAD runs no initialiser.
         unsafe {
             let mut info: libc::Dl_info = std::mem::zeroed();
-            if libc::dladdr(address, &raw mut info) == 0 {
+            if libc::dladdr(address as *const c_void, &raw mut info) == 0 {
                 return None;
             }
             let path = Path::new(OsStr::from_bytes(crate::c_bytes(
