@@ -62,8 +62,13 @@ impl<S: Sink> Timeline<S> {
         self.close_call(thread, end, arguments, Oddities::NONE);
     }
 
+    /// Whether the thread has an open call.
+    pub fn is_in_call(&self, thread: ThreadId) -> bool {
+        self.calls.get(&thread).is_some_and(|calls| !calls.open.is_empty() || !calls.announced.is_empty())
+    }
+
     /// Ends the thread's open calls as unfinished.
-    pub fn abandon_calls(&mut self, thread: ThreadId, time: Timestamp) {
+    pub(super) fn abandon_calls(&mut self, thread: ThreadId, time: Timestamp) {
         while self.close_call(thread, time, [], Oddity::Unfinished.into()) {}
         self.calls.remove(&thread);
     }

@@ -53,4 +53,9 @@ impl<S: Sink> Timeline<S> {
             self.sink.accept(&Event::MemoryInUse { gpu, time: allocation.interval.end, bytes });
         }
     }
+
+    /// The same during a pause: it is not reported, but later totals include it.
+    pub fn hidden_allocation(&mut self, mut allocation: Allocation) {
+        self.memory.apply(&mut allocation);
+    }
 }
