@@ -12,6 +12,8 @@ pub struct Agent {
     pub gpu_index: Option<u32>,
     /// Such as 90402 for gfx942.
     pub gfx_target_version: u32,
+    /// The number of its shader engines.
+    pub shader_engines: u32,
     /// Such as "AMD Instinct MI300X"; may be empty.
     pub product_name: String,
     /// The PCI domain.
@@ -36,6 +38,7 @@ impl Agent {
             gpu_index: (raw.r#type == abi::agent_type::GPU)
                 .then_some(raw.logical_node_type_id as u32),
             gfx_target_version: raw.gfx_target_version,
+            shader_engines: raw.num_shader_banks,
             product_name,
             pci_domain: raw.domain,
             pci_location: raw.location_id,

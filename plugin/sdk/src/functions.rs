@@ -1,6 +1,6 @@
 //! The SDK's functions, behind a safe wrapper.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::fmt;
 
 use crate::abi::{
@@ -10,33 +10,49 @@ use crate::{Agent, Library, c_bytes};
 
 /// A failure of the SDK, in its own words.
 #[derive(Clone, Debug)]
-pub struct Error(String);
+pub struct Error {
+    words: String,
+    status: Option<Status>,
+}
+
+impl Error {
+    pub(crate) fn new(words: impl Into<String>) -> Self {
+        Self { words: words.into(), status: None }
+    }
+
+    /// The SDK's code, one of [`abi::status`]; `None` if the SDK was never asked.
+    pub fn status(&self) -> Option<Status> {
+        self.status
+    }
+}
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
+        self.words.fmt(formatter)
     }
 }
 
 impl std::error::Error for Error {}
 
+/// Declares `Functions`, a group of the SDK's functions that is resolved as one.
 macro_rules! functions {
     ($($name:ident($($parameter:ty),*) -> $result:ty;)*) => {
         struct Functions { $($name: unsafe extern "C" fn($($parameter),*) -> $result),* }
 
         impl Functions {
-            fn resolve(library: &Library) -> Result<Self, Error> {
+            fn resolve(library: &$crate::Library) -> Result<Self, Error> {
                 Ok(Self { $($name: {
                     let name = concat!("rocprofiler_", stringify!($name), "\0");
-                    let name = CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default();
+                    let name = std::ffi::CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default();
                     // SAFETY: the type is the one that SDK 1.0 and later declare.
                     unsafe { library.function(name) }
-                        .ok_or_else(|| Error(format!("{} has no {name:?}", library.path().display())))?
+                        .ok_or_else(|| Error::new(format!("{} has no {name:?}", library.path().display())))?
                 }),* })
             }
         }
     };
 }
+pub(crate) use functions;
 
 functions! {
     get_timestamp(*mut u64) -> Status;
@@ -66,7 +82,7 @@ impl Sdk {
     /// That library is rocprofiler-sdk 1.x.
     pub unsafe fn containing(address: usize) -> Result<Self, Error> {
         let library = Library::containing(address)
-            .ok_or_else(|| Error("the calling library was not found".into()))?;
+            .ok_or_else(|| Error::new("the calling library was not found"))?;
         Ok(Self { functions: Functions::resolve(&library)?, library })
     }
 
@@ -220,6 +236,7 @@ impl Sdk {
         }
         // SAFETY: the SDK returns a static string, or null for a status that it does not know.
         let words = unsafe { c_bytes((self.functions.get_status_string)(status), 1024) };
-        Err(Error(format!("{} (status {status})", String::from_utf8_lossy(words))))
+        let words = format!("{} (status {status})", String::from_utf8_lossy(words));
+        Err(Error { words, status: Some(status) })
     }
 }

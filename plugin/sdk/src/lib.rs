@@ -10,11 +10,15 @@ mod agents;
 mod functions;
 pub mod hook;
 mod library;
+mod sampling;
 pub mod tables;
+mod thread_trace;
 
 pub use agents::{Agent, program_gpu_numbers};
 pub use functions::{Error, Sdk};
 pub use library::Library;
+pub use sampling::{Issue, PcSample, SampleBuffer, SampleReceiver, Samples};
+pub use thread_trace::{ShaderData, ThreadTracer};
 
 /// The bytes of a C string, at most `limit` of them; none for null.
 ///

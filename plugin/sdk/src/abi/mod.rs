@@ -24,6 +24,8 @@ constants! {
     status "ROCPROFILER_STATUS_" {
         SUCCESS = 0, ERROR_CONTEXT_NOT_FOUND = 2, ERROR_KIND_NOT_FOUND = 4, ERROR_OPERATION_NOT_FOUND = 5,
         ERROR_SERVICE_ALREADY_CONFIGURED = 15, ERROR_CONFIGURATION_LOCKED = 16, ERROR_INCOMPATIBLE_ABI = 18,
+        ERROR_CONTEXT_CONFLICT = 12, ERROR_NOT_IMPLEMENTED = 17, ERROR_INVALID_ARGUMENT = 19,
+        ERROR_INCOMPATIBLE_KERNEL = 28, ERROR_NOT_AVAILABLE = 37,
     }
     agent_type "ROCPROFILER_AGENT_TYPE_" { CPU = 1, GPU = 2 }
     agent_info "ROCPROFILER_AGENT_INFO_" { VERSION_0 = 1 }
@@ -42,6 +44,18 @@ constants! {
     copy "ROCPROFILER_MEMORY_COPY_" { HOST_TO_HOST = 1, HOST_TO_DEVICE = 2, DEVICE_TO_HOST = 3, DEVICE_TO_DEVICE = 4 }
     allocation "ROCPROFILER_MEMORY_ALLOCATION_" { ALLOCATE = 1, VMEM_ALLOCATE = 2, FREE = 3, VMEM_FREE = 4 }
     scratch "ROCPROFILER_SCRATCH_MEMORY_" { ALLOC = 1, FREE = 2, ASYNC_RECLAIM = 3 }
+    storage "ROCPROFILER_CODE_OBJECT_STORAGE_TYPE_" { FILE = 1, MEMORY = 2 }
+    buffer "ROCPROFILER_BUFFER_" { POLICY_LOSSLESS = 2, CATEGORY_PC_SAMPLING = 2 }
+    sampling_method "ROCPROFILER_PC_SAMPLING_METHOD_" { STOCHASTIC = 1, HOST_TRAP = 2 }
+    sampling_unit "ROCPROFILER_PC_SAMPLING_UNIT_" { INSTRUCTIONS = 1, CYCLES = 2, TIME = 3 }
+    sampling_flag "ROCPROFILER_PC_SAMPLING_CONFIGURATION_FLAGS_" { INTERVAL_POW2 = 1 }
+    sample_kind "ROCPROFILER_PC_SAMPLING_RECORD_" {
+        INVALID_SAMPLE = 1, HOST_TRAP_V0_SAMPLE = 2, STOCHASTIC_V0_SAMPLE = 3,
+    }
+    trace_parameter "ROCPROFILER_THREAD_TRACE_PARAMETER_" {
+        TARGET_CU = 0, SHADER_ENGINE_MASK = 1, BUFFER_SIZE = 2, SIMD_SELECT = 3, SERIALIZE_ALL = 6,
+    }
+    trace_control "ROCPROFILER_THREAD_TRACE_CONTROL_" { NONE = 0, START_AND_STOP = 3 }
 }
 
 /// `ROCPROFILER_MARKER_CORE_RANGE_API_ID_roctxProcessRangeA`: start/stop ranges.
@@ -58,3 +72,10 @@ pub type TableCallback = unsafe extern "C" fn(u32, u64, u64, *mut *mut usize, u6
 pub type AgentsCallback =
     unsafe extern "C" fn(u32, *const *const RawAgent, usize, *mut c_void) -> Status;
 pub type OperationCallback = unsafe extern "C" fn(u32, u32, *mut c_void) -> c_int;
+pub type BufferCallback =
+    unsafe extern "C" fn(u64, u64, *const *const RecordHeader, usize, *mut c_void, u64);
+pub type ConfigurationsCallback =
+    unsafe extern "C" fn(*const SamplingConfiguration, usize, *mut c_void) -> Status;
+/// Takes agent, queue, correlation, kernel and dispatch, and fills the data callback's user data.
+pub type TraceDispatchCallback =
+    unsafe extern "C" fn(u64, u64, AsyncCorrelationId, u64, u64, *mut c_void, *mut u64) -> u32;

@@ -42,8 +42,8 @@ records! {
         size: usize, initialize: Option<Initialize>, finalize: Option<Finalize>, tool_data: *mut c_void,
     }
     RawAgent = "agent_v0" {
-        size: u64, id: u64, r#type: u32, _counts: [u32; 20], gfx_target_version: u32, _ids: u32,
-        location_id: u32, domain: u32, _limits: [u32; 33], name: *const c_char, _vendor: usize,
+        size: u64, id: u64, r#type: u32, _counts: [u32; 15], num_shader_banks: u32, _per_engine: [u32; 4],
+        gfx_target_version: u32, _ids: u32, location_id: u32, domain: u32, _limits: [u32; 33], name: *const c_char, _vendor: usize,
         product_name: *const c_char, _model: usize, node_id: u32, logical_node_id: i32,
         logical_node_type_id: i32, runtime_visibility: u32, uuid: [u64; 2],
     }
@@ -73,6 +73,51 @@ records! {
         size: u64, kernel_id: u64, code_object_id: u64, kernel_name: *const c_char, kernel_object: u64,
         _segments: [u32; 4], sgpr_count: u32, arch_vgpr_count: u32, accum_vgpr_count: u32, _entry: [u64; 2],
     }
+    CodeObjectData = "callback_tracing_code_object_load_data" {
+        size: u64, code_object_id: u64, agent_id: u64, _hsa_agent: u64, uri: *const c_char, load_base: u64,
+        load_size: u64, load_delta: i64, storage_type: u32, memory_base: u64, memory_size: u64,
+    }
+    RecordHeader = "record_header" { category: u32, kind: u32, payload: *const c_void }
+    AsyncCorrelationId = "async_correlation_id" { internal: u64, external: u64 }
+    Pc = "pc" { code_object_id: u64, code_object_offset: u64 }
+    SamplingConfiguration = "pc_sampling_configuration" {
+        size: u64, method: u32, unit: u32, min_interval: u64, max_interval: u64, flags: u64,
+    }
+    HostTrapSample = "pc_sampling_record_host_trap_v0" {
+        size: u64, _hardware: u64, pc: Pc, _exec_mask: u64, timestamp: u64, dispatch_id: u64,
+        correlation_id: AsyncCorrelationId, _workgroup: [u32; 4],
+    }
+    StochasticSample = "pc_sampling_record_stochastic_v0" {
+        size: u64, _flags: [u8; 2], wave_issued: u8, _hardware: u64, pc: Pc, _wave: [u64; 3], timestamp: u64,
+        dispatch_id: u64, correlation_id: AsyncCorrelationId, snapshot: u32, _memory_counters: u32,
+    }
+    TraceParameter = "thread_trace_parameter" { r#type: u32, value: u64, _simd_mask: u64 }
+}
+
+impl StochasticSample {
+    /// The bit of `wave_issued` that says so; the others give the instruction's type.
+    pub const ISSUED_MASK: u8 = 0b1;
+    /// The bits of `snapshot` that say why the wave issued nothing.
+    pub const REASON_MASK: u32 = 0b1111;
+}
+
+/// `rocprofiler_thread_trace_shader_data_t`, which SDKs from mid-2026 on pass by value.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+pub struct RawShaderData {
+    pub size: u64,
+    pub data: *const u8,
+    pub data_size: u64,
+    pub shader_engine_id: u64,
+    pub chunk_index: u64,
+    pub read_offset: u64,
+    pub agent: u64,
+    pub flags: u32,
+}
+
+impl RawShaderData {
+    /// The bits of `flags` that say that the GPU's or the CPU's buffer was full.
+    pub const BUFFER_FULL_MASK: u32 = 0b110;
 }
 
 /// Copies a structure that starts with its size. Fields that an older SDK lacks are zero.
