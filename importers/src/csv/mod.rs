@@ -1,0 +1,75 @@
+//! rocprofv3's CSV tables.
+
+mod header;
+mod rows;
+mod tables;
+
+use std::path::{Path, PathBuf};
+
+use header::Column;
+pub(crate) use header::{Header, Layout};
+
+use crate::Error;
+use crate::input::{Input, Progress};
+use crate::store::Store;
+
+/// Reads the tables of one run.
+pub(crate) fn load(paths: &[PathBuf], progress: Progress<'_>) -> Result<Store, Error> {
+    let mut reader = tables::Reader::new(Store::new(&paths[0]));
+    let mut done = 0;
+    for path in paths {
+        let progress = move |bytes| progress(done + bytes);
+        let mut input = Input::text(path, &progress)?;
+        let header = take_header(&mut input)?;
+        let cut = rows::for_each_row(&mut input, &header, |row| reader.take(header.layout, row))?;
+        reader.store.warnings.extend(cut);
+        reader.end_table(path);
+        done += path.metadata().map_or(0, |metadata| metadata.len());
+    }
+    Ok(reader.store)
+}
+
+fn take_header(input: &mut Input<'_>) -> Result<Header, Error> {
+    input.extend()?;
+    let header = Header::find(input.window())
+        .ok_or_else(|| Error::file(input.path, "no line has rocprofv3's column names"))?;
+    if let Some(column) = header.missing {
+        let cause = format!("the header lacks the column {}", column.name());
+        return Err(Error::line(input.path, input.line_at(header.end - 1), cause));
+    }
+    input.consume(header.end);
+    Ok(header)
+}
+
+/// The process of the table's first row, if it has a column for that.
+pub(crate) fn first_pid(head: &[u8], header: &Header) -> Option<u32> {
+    let row = head[header.end..].split(|byte| *byte == b'\n').next()?;
+    let from_right = header.width - 1 - header.place(Column::Process)?;
+    let mut fields = row.split(|byte| *byte == header.separator);
+    let field = if header.place(Column::Process) < header.free_text() {
+        fields.nth(header.place(Column::Process)?)
+    } else {
+        fields.nth_back(from_right)
+    };
+    str::from_utf8(rows::unquoted(field?)).ok()?.parse().ok()
+}
+
+/// The part of a table's file name that the tables of its run share.
+pub(crate) fn prefix(path: &Path) -> Option<&str> {
+    const ENDINGS: [&str; 9] = [
+        "_api_trace",
+        "kernel_trace",
+        "memory_copy_trace",
+        "memory_allocation_trace",
+        "scratch_memory_trace",
+        "counter_collection",
+        "pc_sampling_host_trap",
+        "pc_sampling_stochastic",
+        "agent_info",
+    ];
+    let name = path.file_name()?.to_str()?;
+    let stem = name.strip_suffix(".gz").unwrap_or(name).strip_suffix(".csv")?;
+    let (ending, rest) = ENDINGS.iter().find_map(|end| Some((*end, stem.strip_suffix(end)?)))?;
+    // An API's name precedes its ending.
+    Some(if ending == ENDINGS[0] { rest.trim_end_matches(|letter| letter != '_') } else { rest })
+}

@@ -1,0 +1,63 @@
+//! The files of one traced run.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use crate::{Error, Loaded, csv, json, rocpd};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Csv,
+    Json,
+    Rocpd,
+}
+
+/// The files of one traced run.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    pub(crate) format: Format,
+    /// Never empty.
+    pub(crate) paths: Vec<PathBuf>,
+    /// What its file names begin with, such as `1234` for `1234_kernel_trace.csv`.
+    pub(crate) label: String,
+}
+
+impl Recording {
+    /// The files that are read; the first has events.
+    pub fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
+    /// The size of its files, which is where the progress of [`Self::load`] ends.
+    pub fn size_bytes(&self) -> u64 {
+        self.paths.iter().filter_map(|path| path.metadata().ok()).map(|file| file.len()).sum()
+    }
+
+    /// When its newest file was written.
+    pub fn modified(&self) -> Option<SystemTime> {
+        self.paths.iter().filter_map(|path| path.metadata().ok()?.modified().ok()).max()
+    }
+
+    /// Reads and checks all of it, and tells `progress` the bytes read so far. Returns its
+    /// processes: at least one, and as a rule just one.
+    pub fn load(&self, progress: &dyn Fn(u64)) -> Result<Vec<Loaded>, Error> {
+        let path = &self.paths[0];
+        let mut processes = match self.format {
+            Format::Csv => vec![Loaded::new(csv::load(&self.paths, progress)?)?],
+            Format::Json => json::load(path, progress)?,
+            Format::Rocpd => rocpd::load(path, progress)?,
+        };
+        for loaded in &mut processes {
+            let process = loaded.process_mut();
+            if process.pid == 0 {
+                // rocprofv3 names its files after the process, unless told otherwise.
+                process.pid = self.label.parse().unwrap_or(0);
+            }
+            if process.name.is_empty() {
+                process.name.clone_from(&self.label);
+            }
+        }
+        progress(self.size_bytes());
+        Ok(processes)
+    }
+}
