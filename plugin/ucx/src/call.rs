@@ -102,13 +102,11 @@ impl Traced {
     #[inline]
     fn run<R>(mut self, older: bool, original: impl FnOnce(&mut Call) -> R) -> R {
         let thread = Thread::current();
-        let by_program = !thread.is_forwarding();
-        if by_program {
-            report(&Report::Enter(self.0.function));
-        }
+        let number =
+            if thread.is_forwarding() { 0 } else { report(&Report::Enter(self.0.function)) };
         let result = thread.run(older, || original(&mut self.0));
-        if by_program {
-            report(&Report::Exit(self.0));
+        if number != 0 {
+            report(&Report::Exit(number, self.0));
         }
         result
     }

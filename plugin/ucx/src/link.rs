@@ -100,21 +100,23 @@ static ENTRY: AtomicPtr<c_void> = AtomicPtr::new(load_and_report as *mut c_void)
 
 /// Hands a report to `libroctap.so`.
 #[inline]
-pub(crate) fn report(report: &Report) {
+pub(crate) fn report(report: &Report) -> u64 {
     // SAFETY: only an `Entry` is ever stored.
     let entry = unsafe { std::mem::transmute::<*mut c_void, Entry>(ENTRY.load(Ordering::Acquire)) };
-    entry(report);
+    entry(report)
 }
 
-extern "C" fn load_and_report(first: &Report) {
-    extern "C" fn ignore(_: &Report) {}
+extern "C" fn load_and_report(first: &Report) -> u64 {
+    extern "C" fn ignore(_: &Report) -> u64 {
+        0
+    }
     let entry = load_entry().unwrap_or_else(|cause| {
         // A closed stderr is no reason to disturb the program.
         let _ = writeln!(std::io::stderr(), "roctap: UCX is not traced: {cause}");
         ignore as *mut c_void
     });
     ENTRY.store(entry, Ordering::Release);
-    report(first);
+    report(first)
 }
 
 fn load_entry() -> Result<*mut c_void, String> {

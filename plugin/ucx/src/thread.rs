@@ -7,8 +7,8 @@ use roctap_ucx_report::Report;
 use crate::abi::{Handle, TagInfo};
 use crate::link::report;
 
-/// The polls that one report covers: about 20 µs of a spinning thread.
-const POLLS_PER_REPORT: u32 = 1024;
+/// The polls that one report covers: some 100 µs of a spinning thread.
+const POLLS_PER_REPORT: u32 = 4096;
 
 pub(crate) struct Thread {
     /// Whether UCP is running one of its older functions, which it builds on newer ones. Those

@@ -17,8 +17,9 @@ pub const LIBRARY_VARIABLE: &str = "ROCTAP_LIBRARY";
 /// The symbol of the [`Entry`].
 pub const ENTRY_SYMBOL: &CStr = c"roctap_ucx_report";
 
-/// Takes a report, at the moment and on the thread where it happens.
-pub type Entry = extern "C" fn(&Report);
+/// Takes a report, at the moment and on the thread where it happens, and reads the clock for it.
+/// For [`Report::Enter`] it returns a number for the call, or 0 if it wants no exit reported.
+pub type Entry = extern "C" fn(&Report) -> u64;
 
 /// A number of bytes that UCX did not reveal.
 pub const UNKNOWN_BYTES: u64 = u64::MAX;
@@ -29,17 +30,17 @@ pub const UNKNOWN_BYTES: u64 = u64::MAX;
 pub enum Report {
     /// A call begins. Calls nest, because UCX runs the program's callbacks inside them.
     Enter(Function),
-    /// The thread's innermost call has returned.
-    Exit(Call),
+    /// The call with this number has returned.
+    Exit(u64, Call),
     /// A request has ended. This can precede the `Exit` that returns the request.
     Completed(Completion),
     /// The thread has made this many more polling calls.
     Polled(u32),
 }
 
-/// A call that has returned.
+/// A call that has returned. It is packed to fit, with its two times, into one record of a channel.
 #[derive(Clone, Copy, Debug)]
-#[repr(C)]
+#[repr(C, packed)]
 pub struct Call {
     /// The size asked for; for a receive that is already complete, the size received.
     pub bytes: u64,
