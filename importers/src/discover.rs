@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 use crate::csv::{self, Header, Layout};
 use crate::input::Input;
 use crate::recording::{Format, Recording};
-use crate::{Error, json, rocpd};
+use crate::{Error, hrr, json, rocpd};
 
 const KINDS: &str = "roctap reads rocprofv3's CSV, JSON, rocpd and Perfetto files, thread traces, \
                      HRR archives and its own traces";
@@ -85,7 +85,18 @@ pub fn discover(inputs: &[PathBuf], _options: &ImportOptions) -> Result<Vec<Reco
 
 fn in_folder(folder: &Path) -> Result<Vec<Found>, Error> {
     let mut found = Vec::new();
-    for entry in WalkDir::new(folder).sort_by_file_name() {
+    // All that lies beside the events of an HRR archive is the program's data.
+    let is_archive_data = |entry: &walkdir::DirEntry| {
+        entry.depth() > 0
+            && entry.file_type().is_dir()
+            && hrr::pid(entry.path()).is_some()
+            && entry.path().with_file_name(hrr::FILE_NAME).exists()
+    };
+    for entry in WalkDir::new(folder)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(|entry| !is_archive_data(entry))
+    {
         let entry = entry.map_err(|error| Error::file(folder, error))?;
         if entry.path().is_file()
             && let Content::Events(file) = recognise(entry.path())?
@@ -102,9 +113,14 @@ fn in_folder(folder: &Path) -> Result<Vec<Found>, Error> {
 fn recognise(path: &Path) -> Result<Content, Error> {
     let mut input = Input::text(path, &|_| {})?;
     input.extend()?;
+    input.accept_carriage_returns();
     let head = input.window();
     let found =
         |format, pid| Found { path: path.into(), format, has_samples: false, pid, named: false };
+    // Known by its place too, so that a damaged one is reported.
+    if head.starts_with(hrr::MAGIC) || path.ends_with(hrr::FILE_NAME) && hrr::pid(path).is_some() {
+        return Ok(Content::Events(found(Format::Hrr, None)));
+    }
     if head.starts_with(rocpd::MAGIC) {
         let events = |pid| Content::Events(found(Format::Rocpd, Some(pid)));
         return Ok(rocpd::first_pid(path)?.map_or(Content::Other, events));
@@ -149,7 +165,7 @@ fn recordings(prefix: &str, files: Vec<Found>) -> Vec<Recording> {
         tables.chunks(set_size).chain(others.chunks(1)).map(Vec::from).collect();
     runs.sort_by_key(|run| match run[0].format {
         // The one that holds the most comes first.
-        Format::Json => 0,
+        Format::Json | Format::Hrr => 0,
         Format::Csv if run.iter().any(|table| table.has_samples) => 1,
         Format::Rocpd => 2,
         Format::Csv => 3,
@@ -177,9 +193,11 @@ fn recording(prefix: &str, files: &[&Found]) -> Recording {
             |path: &PathBuf| path.is_file() && matches!(recognise(path), Ok(Content::Companion));
         paths.extend(agents.into_iter().find(is_table));
     }
+    let archive =
+        path.ancestors().nth(2).filter(|_| *format == Format::Hrr && hrr::pid(path).is_some());
     let label = match prefix.strip_suffix('_') {
         Some(label) => label.into(),
-        None => path.file_prefix().unwrap_or_default().to_string_lossy().into(),
+        None => archive.unwrap_or(path).file_prefix().unwrap_or_default().to_string_lossy().into(),
     };
     Recording { format: *format, paths, label }
 }

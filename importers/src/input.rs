@@ -29,6 +29,7 @@ pub(crate) struct Input<'a> {
     bytes_before: u64,
     lines_before: u64,
     torn: Rc<Cell<bool>>,
+    carriage_returns_end_lines: bool,
 }
 
 impl<'a> Input<'a> {
@@ -43,7 +44,17 @@ impl<'a> Input<'a> {
             Box::new(file)
         };
         let buffer = vec![0; WINDOW_BYTES];
-        Ok(Self { path, reader, buffer, start: 0, end: 0, bytes_before: 0, lines_before: 0, torn })
+        Ok(Self {
+            path,
+            reader,
+            buffer,
+            start: 0,
+            end: 0,
+            bytes_before: 0,
+            lines_before: 0,
+            torn,
+            carriage_returns_end_lines: false,
+        })
     }
 
     /// UTF-8, or the encoding that a byte-order mark names.
@@ -72,8 +83,11 @@ impl<'a> Input<'a> {
         self.buffer.copy_within(self.start..self.end, 0);
         (self.start, self.end) = (0, self.end - self.start);
         if self.end >= LARGEST_RECORD_BYTES {
-            let cause = format!("a record is longer than {} MiB", LARGEST_RECORD_BYTES >> 20);
-            return Err(Error::line(self.path, self.line_at(0), cause));
+            let (byte, limit) = (self.position(), LARGEST_RECORD_BYTES >> 20);
+            return Err(Error::file(
+                self.path,
+                format!("the record at byte {byte} is longer than {limit} MiB"),
+            ));
         }
         if self.end > self.buffer.len() / 2 {
             self.buffer.resize(self.buffer.len() * 2, 0);
@@ -87,7 +101,36 @@ impl<'a> Input<'a> {
                 Err(error) => return Err(Error::file(self.path, error)),
             }
         }
+        if self.carriage_returns_end_lines {
+            self.mend_line_ends(before);
+        }
         Ok(self.end > before)
+    }
+
+    /// From here on, reads a carriage return as the end of a line, if the window has no other.
+    /// Excel's "Macintosh" format ends lines so.
+    pub(crate) fn accept_carriage_returns(&mut self) {
+        if !self.window().trim_ascii_end().contains(&b'\n') && !self.window().ends_with(b"\r\n") {
+            self.carriage_returns_end_lines = true;
+            self.mend_line_ends(self.start);
+        }
+    }
+
+    fn mend_line_ends(&mut self, from: usize) {
+        self.buffer[from..self.end]
+            .iter_mut()
+            .filter(|byte| **byte == b'\r')
+            .for_each(|byte| *byte = b'\n');
+    }
+
+    /// Widens the window to `bytes`. Returns `false` if the file ends first.
+    pub(crate) fn fill(&mut self, bytes: usize) -> Result<bool, Error> {
+        while self.window().len() < bytes {
+            if !self.extend()? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Replaces a part of the window.

@@ -25,6 +25,7 @@
 mod csv;
 mod discover;
 mod error;
+mod hrr;
 mod input;
 mod json;
 mod play;

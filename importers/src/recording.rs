@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::{Error, Loaded, csv, json, rocpd};
+use crate::{Error, Loaded, csv, hrr, json, rocpd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
     Csv,
     Json,
     Rocpd,
+    Hrr,
 }
 
 /// The files of one traced run.
@@ -44,6 +45,7 @@ impl Recording {
         let path = &self.paths[0];
         let mut processes = match self.format {
             Format::Csv => vec![Loaded::new(csv::load(&self.paths, progress)?)?],
+            Format::Hrr => vec![hrr::load(path, progress)?],
             Format::Json => json::load(path, progress)?,
             Format::Rocpd => rocpd::load(path, progress)?,
         };

@@ -31,6 +31,7 @@ pub(crate) fn load(paths: &[PathBuf], progress: Progress<'_>) -> Result<Store, E
 
 fn take_header(input: &mut Input<'_>) -> Result<Header, Error> {
     input.extend()?;
+    input.accept_carriage_returns();
     let header = Header::find(input.window())
         .ok_or_else(|| Error::file(input.path, "no line has rocprofv3's column names"))?;
     if let Some(column) = header.missing {

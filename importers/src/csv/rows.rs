@@ -70,7 +70,7 @@ pub(super) fn for_each_row(
 /// An empty row, or the header again.
 fn is_filler(row: &[u8], header: &Header) -> bool {
     row == header.text
-        || row.iter().all(|byte| *byte == header.separator || b" \t\r\"".contains(byte))
+        || row.iter().all(|byte| *byte == header.separator || byte.is_ascii_whitespace())
 }
 
 /// Whether the row is a marker whose text goes on in the next line.
@@ -101,12 +101,12 @@ fn split(
     starts[width] = row.len() + 1;
     // Without this, a field too many would pass for a part of the text and shift the rest.
     let text = free_text.unwrap_or(width - 1);
-    let whole = found == width - 1 && {
-        let text = &row[starts[text]..starts[text + 1] - 1];
-        matches!(text.trim_ascii(), [b'"', .., b'"'])
-            || !text.contains(&separator) && !text.starts_with(b"\"")
-            || text.starts_with(b"\"") && text.ends_with(&[b'"', separator])
-    };
+    let whole = found == width - 1
+        && match row[starts[text]..starts[text + 1] - 1].trim_ascii() {
+            [b'"', .., b'"'] => true,
+            [b'"', rest @ ..] => memmem::find(rest, &[b'"', separator, b'"']).is_some(),
+            unquoted => !unquoted.contains(&separator),
+        };
     if whole {
         return Ok(());
     }
@@ -157,6 +157,17 @@ impl<'a> Fields<'a> {
 
     pub(super) fn text(&self, column: Column) -> Cow<'a, str> {
         unescaped(self.bytes(column).trim_ascii())
+    }
+
+    /// The name of a function or kernel, which has no quotes unless it has swallowed a field.
+    pub(super) fn name(&self, column: Column) -> Result<Cow<'a, str>, Fault> {
+        let name = self.text(column);
+        if name.contains(&format!("\"{}", char::from(self.header.separator))) {
+            return Err(
+                format!("the row has more fields than the header's {}", self.header.width).into()
+            );
+        }
+        Ok(name)
     }
 
     /// A sample's instruction and comment. A separator in the comment has misled the split.

@@ -148,7 +148,7 @@ impl Reader {
                 let Some(category) = sdk_names::api_category(&row.text(Column::Domain)) else {
                     return Ok(UNKNOWN_API);
                 };
-                Ok(store.function(Role::Call(category), &row.text(Column::Function)))
+                Ok(store.function(Role::Call(category), &row.name(Column::Function)?))
             })?;
         }
         if host.function == UNKNOWN_API {
@@ -184,7 +184,7 @@ impl Reader {
                 sgprs: row.number(Sgprs)?,
             };
             let registers = row.has(Vgprs).then_some(registers);
-            let symbol = kernel_symbol(row.number(KernelId)?, &row.text(KernelName), registers);
+            let symbol = kernel_symbol(row.number(KernelId)?, &row.name(KernelName)?, registers);
             push(&mut self.store.tables.symbols, symbol)
         })?;
         let kernel = WorkRow {
