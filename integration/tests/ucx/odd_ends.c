@@ -45,7 +45,7 @@ int main(void) {
     send_word(FREED);
 
     const ucp_request_param_t at_once = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-    CHECK(UCS_PTR_STATUS(receive(REFUSED, &at_once)) == UCS_ERR_NO_RESOURCE);
+    CHECK(receive(REFUSED, &at_once) == UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE));
 
     // The message is waiting, so the callback runs, and sends, inside the receiving call.
     ucp_tag_recv_info_t info;

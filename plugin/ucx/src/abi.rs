@@ -56,6 +56,34 @@ pub(crate) struct GenericOperations {
     pack_unpack_finish: [Callback; 3],
 }
 
+/// A `ucp_am_handler_param_t`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct HandlerParameters {
+    mask: u64,
+    id_and_flags: MaybeUninit<[u32; 2]>,
+    callback: MaybeUninit<Callback>,
+    argument: MaybeUninit<usize>,
+}
+
+impl HandlerParameters {
+    const CALLBACK: u64 = 1 << 2;
+    const KNOWN_FIELDS: u64 = 0b1111;
+
+    /// A copy with another handler; `None` if there is none to replace, or the copy would lack fields.
+    pub(crate) fn with_handler(
+        self,
+        replace: impl FnOnce(Callback) -> Option<Callback>,
+    ) -> Option<Self> {
+        let usable = self.mask & Self::CALLBACK != 0 && self.mask <= Self::KNOWN_FIELDS;
+        // SAFETY: the mask says that it is set.
+        let handler = usable
+            .then(|| unsafe { self.callback.assume_init() })
+            .filter(|&handler| handler != 0)?;
+        Some(Self { callback: MaybeUninit::new(replace(handler)?), ..self })
+    }
+}
+
 /// A `ucp_datatype_t`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]

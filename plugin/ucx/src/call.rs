@@ -74,16 +74,21 @@ impl Traced {
     }
 
     #[inline]
-    fn stand_in(&self, callback: Callback) -> Option<Callback> {
-        let role = match self.0.function.operation() {
+    fn role(&self) -> Role {
+        match self.0.function.operation() {
             Operation::TagReceive => Role::TagReceived,
             Operation::Receive => Role::Received,
             _ => Role::Sent,
-        };
-        // UCP's own call already carries the stand-in of the program's.
-        if Thread::current().is_forwarding() { None } else { stand_in(role, callback) }
+        }
     }
 
+    #[inline]
+    fn stand_in(&self, callback: Callback) -> Option<Callback> {
+        // UCP's own call already carries the stand-in of the program's.
+        if Thread::current().is_forwarding() { None } else { stand_in(self.role(), callback) }
+    }
+
+    /// `watched` says that a stand-in will tell of the request's end.
     #[inline]
     fn submit(
         self,
@@ -91,10 +96,24 @@ impl Traced {
         watched: bool,
         original: impl FnOnce(&mut Call) -> StatusPointer,
     ) -> StatusPointer {
+        let (thread, role) = (Thread::current(), self.role());
         self.run(older, |call| {
+            if watched {
+                thread.awaited.set(Some(role));
+            }
             let result = original(call);
             call.status = result.into();
-            call.request = result.request().filter(|_| watched).unwrap_or(0) as u64;
+            if watched {
+                call.request = result.request().unwrap_or(0) as u64;
+                thread.awaited.set(None);
+                // A request whose callback has already run makes a call that completed at once.
+                if let Some(own) = thread.held.get().filter(|held| held.request == { call.request })
+                {
+                    thread.held.set(None);
+                    *call = call.completed(own);
+                }
+                thread.report_held();
+            }
             result
         })
     }
@@ -102,8 +121,12 @@ impl Traced {
     #[inline]
     fn run<R>(mut self, older: bool, original: impl FnOnce(&mut Call) -> R) -> R {
         let thread = Thread::current();
-        let number =
-            if thread.is_forwarding() { 0 } else { report(&Report::Enter(self.0.function)) };
+        let mut number = 0;
+        if !thread.is_forwarding() {
+            // From inside a callback, this call may be given the request that has just ended.
+            thread.report_held();
+            number = report(&Report::Enter(self.0.function));
+        }
         let result = thread.run(older, || original(&mut self.0));
         if number != 0 {
             report(&Report::Exit(number, self.0));

@@ -6,14 +6,13 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use roctap_ucx_report::{Completion, Report, Status, UNKNOWN_BYTES};
+use roctap_ucx_report::{Completion, Status, UNKNOWN_BYTES};
 
 use crate::abi::{Callback, TagInfo};
-use crate::link::report;
 use crate::thread::Thread;
 
 /// What a callback's arguments mean.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
     /// Request and status.
     Sent = 1,
@@ -23,10 +22,17 @@ pub(crate) enum Role {
     Received,
     /// A generic datatype's `packed_size`.
     PackedSize,
+    /// An active-message handler: argument, header, its length, data, its length, parameters.
+    Handler,
 }
 
-/// Every callback of interest takes at most four integer registers, and returns at most one.
-type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize) -> usize;
+impl Role {
+    const ALL: [Self; 5] =
+        [Self::Sent, Self::TagReceived, Self::Received, Self::PackedSize, Self::Handler];
+}
+
+/// Every callback of interest takes at most six integer registers, and returns at most one.
+type Function = unsafe extern "C-unwind" fn(usize, usize, usize, usize, usize, usize) -> usize;
 
 const ROW: usize = 16;
 const SLOT_COUNT: usize = ROW * ROW;
@@ -65,48 +71,57 @@ pub(crate) fn stand_in(role: Role, callback: Callback) -> Option<Callback> {
 }
 
 unsafe extern "C-unwind" fn numbered<const R: usize, const C: usize>(
-    first: usize,
-    second: usize,
-    third: usize,
-    fourth: usize,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+    f: usize,
 ) -> usize {
     // SAFETY: UCX calls this where it would have called the slot's callback.
-    unsafe { relay(first, second, third, fourth, R * ROW + C) }
+    unsafe { relay(R * ROW + C, [a, b, c, d, e, f]) }
 }
 
 /// # Safety
 /// The arguments are those of the callback in slot `index`.
 #[inline(never)]
-unsafe fn relay(request: usize, status: usize, detail: usize, data: usize, index: usize) -> usize {
+unsafe fn relay(index: usize, arguments: [usize; 6]) -> usize {
     let slot = SLOTS[index].load(Ordering::Acquire);
-    let has_role = |role: Role| slot >> ROLE_SHIFT == role as usize;
+    let role = Role::ALL[(slot >> ROLE_SHIFT) - 1];
     let thread = Thread::current();
-    let call_program = || {
-        // SAFETY: the slot holds 0 or the program's callback, which ignores surplus registers.
-        unsafe {
-            let callback = std::mem::transmute::<usize, Option<Function>>(slot % (1 << ROLE_SHIFT));
-            callback.map_or(0, |callback| callback(request, status, detail, data))
-        }
-    };
-    if has_role(Role::PackedSize) {
-        let size = call_program();
-        thread.packed_size.update(|first| first.or(Some(size as u64)));
-        return size;
-    }
-    let mut completion = Completion {
-        request: request as u64,
-        bytes: UNKNOWN_BYTES,
-        tag: 0,
-        status: Status(status as i8),
-    };
-    if completion.status == Status::OK && has_role(Role::TagReceived) {
-        // SAFETY: UCX describes every message that it has received.
-        let info = unsafe { *(detail as *const TagInfo) };
-        (completion.bytes, completion.tag) = (info.length, info.sender_tag);
-    } else if completion.status == Status::OK && has_role(Role::Received) {
-        completion.bytes = detail as u64;
-    }
     // First, because the program's callback may free the request and be given it again.
-    report(&Report::Completed(completion));
-    thread.run(false, call_program)
+    match (role, arguments) {
+        (Role::PackedSize, _) => {}
+        (Role::Handler, [.., data, length, _]) => thread.announced.set((data, length as u64)),
+        (_, [request, status, detail, ..]) => {
+            // SAFETY: the caller's promise.
+            let completion = unsafe { completion(role, request, Status(status as i8), detail) };
+            thread.complete(role, completion);
+        }
+    }
+    let [a, b, c, d, e, f] = arguments;
+    // SAFETY: the slot holds 0 or the program's callback, which ignores surplus registers.
+    let result = thread.run(false, || unsafe {
+        let callback = std::mem::transmute::<usize, Option<Function>>(slot % (1 << ROLE_SHIFT));
+        callback.map_or(0, |callback| callback(a, b, c, d, e, f))
+    });
+    if role == Role::PackedSize {
+        thread.packed_size.update(|first| first.or(Some(result as u64)));
+    }
+    result
+}
+
+/// # Safety
+/// `detail` is the third argument of a callback with this role.
+unsafe fn completion(role: Role, request: usize, status: Status, detail: usize) -> Completion {
+    let (bytes, tag) = match (role, status) {
+        (Role::TagReceived, Status::OK) => {
+            // SAFETY: UCX describes every message that it has received.
+            let info = unsafe { *(detail as *const TagInfo) };
+            (info.length, info.sender_tag)
+        }
+        (Role::Received, Status::OK) => (detail as u64, 0),
+        _ => (UNKNOWN_BYTES, 0),
+    };
+    Completion { request: request as u64, bytes, tag, status }
 }

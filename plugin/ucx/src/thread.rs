@@ -2,9 +2,10 @@
 
 use std::cell::Cell;
 
-use roctap_ucx_report::Report;
+use roctap_ucx_report::{Completion, Report};
 
 use crate::abi::{Handle, TagInfo};
+use crate::callbacks::Role;
 use crate::link::report;
 
 /// The polls that one report covers: some 100 µs of a spinning thread.
@@ -15,6 +16,12 @@ pub(crate) struct Thread {
     /// calls reach the interposers too, and are not the program's.
     forwarding: Cell<bool>,
     polls: Cell<u32>,
+    /// The role of the current call's own callback, until one with that role has run.
+    pub awaited: Cell<Option<Role>>,
+    /// What that one told. It is most likely the call's own, but that shows only at its exit.
+    pub held: Cell<Option<Completion>>,
+    /// The data and the length of the active message that a handler was last given.
+    pub announced: Cell<(Handle, u64)>,
     /// The first size that a generic datatype gave during the current send. Later ones can be a
     /// receiver's, in the same process.
     pub packed_size: Cell<Option<u64>>,
@@ -27,6 +34,7 @@ thread_local! {
         Thread {
             forwarding: Cell::new(false),
             polls: Cell::new(0),
+ awaited: Cell::new(None), held: Cell::new(None), announced: Cell::new((0, 0)),
             packed_size: Cell::new(None),
             probed: Cell::new(None),
         }
@@ -54,6 +62,24 @@ impl Thread {
         let result = body();
         self.forwarding.set(outer);
         result
+    }
+
+    #[inline]
+    pub(crate) fn complete(&self, role: Role, completion: Completion) {
+        if self.awaited.get() == Some(role) {
+            self.awaited.set(None);
+            self.held.set(Some(completion));
+        } else {
+            report(&Report::Completed(completion));
+        }
+    }
+
+    /// Reports the held completion, if any, as that of an earlier call.
+    #[inline]
+    pub(crate) fn report_held(&self) {
+        if let Some(completion) = self.held.take() {
+            report(&Report::Completed(completion));
+        }
     }
 
     #[inline]

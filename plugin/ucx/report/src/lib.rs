@@ -56,6 +56,22 @@ pub struct Call {
     pub status: Status,
 }
 
+impl Call {
+    /// The call as it would be had it ended with `completion`. A receive's size and tag are the
+    /// sender's, and so are known only if it succeeded.
+    #[must_use]
+    pub fn completed(self, completion: Completion) -> Self {
+        let (bytes, tag) = match (self.function.operation(), completion.status) {
+            (Operation::TagReceive, Status::OK) => (completion.bytes, completion.tag),
+            // For an active message UCX gives the buffer's size, which the call may know better.
+            (Operation::Receive, Status::OK) => (completion.bytes.min(self.bytes), self.tag),
+            (Operation::TagReceive | Operation::Receive, _) => (0, self.tag),
+            _ => (self.bytes, self.tag),
+        };
+        Self { bytes, tag, request: 0, status: completion.status, ..self }
+    }
+}
+
 /// The end of a request.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]

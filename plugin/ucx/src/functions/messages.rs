@@ -5,7 +5,8 @@ use std::ffi::c_uint;
 use roctap_ucx_report::{Call, Status, UNKNOWN_BYTES};
 
 use crate::abi::{
-    Buffer, Callback, Datatype, GenericOperations, Handle, Parameters, StatusPointer,
+    Buffer, Callback, Datatype, GenericOperations, Handle, HandlerParameters, Parameters,
+    StatusPointer,
 };
 use crate::call::sized_send;
 use crate::callbacks::{Role, stand_in};
@@ -35,6 +36,13 @@ interpose! {
         })
     };
 
+    // Only the handler is told the length of a message that is then fetched into a larger buffer.
+    fn ucp_worker_set_am_recv_handler(worker: Handle, parameters: *const HandlerParameters) -> Status
+    = |original| {
+        let copy = (*parameters).with_handler(|handler| stand_in(Role::Handler, handler));
+        original(worker, copy.as_ref().map_or(parameters, std::ptr::from_ref))
+    };
+
     fn ucp_am_recv_data_nbx(
         worker: Handle, descriptor: Handle, buffer: Buffer, count: usize,
         parameters: *const Parameters,
@@ -43,6 +51,10 @@ interpose! {
         let mut ours = UNKNOWN_BYTES;
         let length = copy.receive_info_or(&raw mut ours);
         traced.with_parameters((buffer, count), (parameters, &mut copy), |call, parameters| {
+            let (announced, announced_length) = Thread::current().announced.take();
+            if announced == descriptor {
+                call.bytes = announced_length.min(call.bytes);
+            }
             received(call, original(worker, descriptor, buffer, count, parameters), length)
         })
     };
