@@ -96,6 +96,21 @@ impl Layout {
             (Self::Statistics, &[TotalDuration, Name]),
         ]
     };
+
+    /// Columns that give a table away although it lacks the identifying one.
+    fn telltale(self) -> &'static [Column] {
+        use Column::*;
+        match self {
+            Self::Samples => &[SampleTime, Dispatch],
+            Self::Counters => &[CounterName, Start],
+            Self::Kernels => &[KernelId, Start],
+            Self::Calls => &[Domain, Start, Correlation],
+            Self::Copies => &[Source, Start],
+            Self::Allocations => &[Address, Start, Correlation],
+            Self::Agents => &[AgentType, Node],
+            Self::Statistics => &[TotalDuration, Name],
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -129,14 +144,23 @@ impl Header {
         let titles = || line.split(|byte| *byte == separator);
         for (place, title) in (0..=u16::MAX).zip(titles()) {
             let title = super::rows::unquoted(title).trim_ascii();
-            let is_title = |name: &&str| name.as_bytes().eq_ignore_ascii_case(title);
+            let title = || {
+                title
+                    .iter()
+                    .map(|byte| if *byte == b' ' { b'_' } else { byte.to_ascii_lowercase() })
+            };
+            let is_title =
+                |name: &&str| name.bytes().map(|byte| byte.to_ascii_lowercase()).eq(title());
             if let Some(column) = NAMES.iter().position(|names| names.iter().any(is_title)) {
                 places[column].get_or_insert(place);
             }
         }
         let has = |column: &Column| places[*column as usize].is_some();
         let (layout, needed) = (Layout::ALL.into_iter())
-            .find(|(_, needed)| has(&needed[0]) && needed[1..].iter().any(has))?;
+            .find(|(_, needed)| has(&needed[0]) && needed[1..].iter().any(has))
+            .or_else(|| {
+                Layout::ALL.into_iter().find(|(layout, _)| layout.telltale().iter().all(has))
+            })?;
         let missing = needed.iter().copied().find(|column| !has(column));
         Some(Self {
             layout,

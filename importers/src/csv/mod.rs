@@ -2,6 +2,7 @@
 
 mod header;
 mod rows;
+mod split;
 mod tables;
 
 use std::path::{Path, PathBuf};

@@ -1,14 +1,11 @@
-//! Splits a table into rows and fields.
-//!
-//! rocprofv3 puts quotes around a text but does not escape those in it, so a CSV library misreads
-//! the range `{"step":1,"rank":0}`. Each table has one column of free text, though. The fields to
-//! its left and right are counted off from the ends of the row, and what remains is the text.
+//! Goes through the rows of a table, and reads their fields.
 
 use std::borrow::Cow;
 
-use memchr::{memchr, memchr_iter, memmem, memrchr_iter};
+use memchr::{memchr, memmem};
 
 use super::header::{Column, Header};
+use super::split::split;
 use crate::Error;
 use crate::input::{Input, cut_off};
 
@@ -46,23 +43,35 @@ pub(super) fn for_each_row(
         let end = found.map_or(window.len(), |length| taken + length);
         let row = window[..end].strip_suffix(b"\r").unwrap_or(&window[..end]);
         let unterminated = found.is_none();
+        if let Some(fault) =
+            first_fault.take_if(|_| lines > MOST_LINES || domain(&window[taken..end]).is_some())
+        {
+            return Err(Error::line(input.path, input.line_at(0), fault));
+        }
         let result = split(row, header.separator, free_text, &mut starts)
             .and_then(|()| take(&Fields { header, row, starts: &starts, unterminated }));
         let fault = result.err().filter(|_| !is_filler(row, header));
-        if unterminated && (fault.is_some() || input.is_torn()) && first_fault.is_none() {
-            return Ok(Some(cut_off(input.path, format_args!("in line {}", input.line_at(0)))));
+        if unterminated {
+            let cut = || cut_off(input.path, format_args!("in line {}", input.line_at(0)));
+            return Ok((fault.is_some() || input.is_torn()).then(cut));
         }
-        if let Some(fault) = fault {
-            let fault = first_fault.take().unwrap_or(fault);
-            if unterminated || lines >= MOST_LINES || !ends_in_text(row, header) {
-                return Err(Error::line(input.path, input.line_at(0), fault));
+        match fault {
+            None => {
+                input.consume(end + 1);
+                (taken, lines, first_fault) = (0, 0, None);
             }
-            (taken, lines, first_fault) = (end + 1, lines + 1, Some(fault));
-        } else if unterminated {
-            return Ok(None);
-        } else {
-            input.consume(end + 1);
-            (taken, lines, first_fault) = (0, 0, None);
+            // A marker's text may go on in the next line.
+            Some(fault) if domain(row).is_some_and(|domain| domain.starts_with(b"MARKER")) => {
+                (taken, lines) = (end + 1, lines + 1);
+                first_fault.get_or_insert(fault);
+            }
+            Some(fault) => {
+                return Err(Error::line(
+                    input.path,
+                    input.line_at(0),
+                    first_fault.unwrap_or(fault),
+                ));
+            }
         }
     }
 }
@@ -73,52 +82,11 @@ fn is_filler(row: &[u8], header: &Header) -> bool {
         || row.iter().all(|byte| *byte == header.separator || byte.is_ascii_whitespace())
 }
 
-/// Whether the row is a marker whose text goes on in the next line.
-fn ends_in_text(row: &[u8], header: &Header) -> bool {
-    let mut lines = row.split(|byte| *byte == b'\n');
-    let is_marker = |line: &[u8]| line.strip_prefix(b"\"").unwrap_or(line).starts_with(b"MARKER_");
-    header.place(Column::Function).is_some()
-        && lines.next().is_some_and(is_marker)
-        && !lines.next_back().is_some_and(is_marker)
-}
-
-#[inline]
-fn split(
-    row: &[u8],
-    separator: u8,
-    free_text: Option<usize>,
-    starts: &mut [usize],
-) -> Result<(), Fault> {
-    let width = starts.len() - 1;
-    let (left, right) = starts[1..width].split_at_mut(free_text.unwrap_or(width - 1));
-    let (mut found, mut from) = (0, 0);
-    for (start, at) in left.iter_mut().zip(memchr_iter(separator, row)) {
-        (*start, from, found) = (at + 1, at + 1, found + 1);
-    }
-    for (start, at) in right.iter_mut().rev().zip(memrchr_iter(separator, &row[from..])) {
-        (*start, found) = (from + at + 1, found + 1);
-    }
-    starts[width] = row.len() + 1;
-    // Without this, a field too many would pass for a part of the text and shift the rest.
-    let text = free_text.unwrap_or(width - 1);
-    let whole = found == width - 1
-        && match row[starts[text]..starts[text + 1] - 1].trim_ascii() {
-            [b'"', .., b'"'] => true,
-            [b'"', rest @ ..] => memmem::find(rest, &[b'"', separator, b'"']).is_some(),
-            unquoted => !unquoted.contains(&separator),
-        };
-    if whole {
-        return Ok(());
-    }
-    let fields =
-        row.split(|byte| *byte == b'"').step_by(2).flatten().filter(|byte| **byte == separator);
-    Err(match fields.count() + 1 {
-        fields if fields != width => {
-            format!("the row has {fields} fields, but the header has {width}")
-        }
-        _ => "a number has separators between its digits, or a quote is missing".into(),
-    }
-    .into())
+/// The API that a line begins with, such as `MARKER_CORE_API`.
+fn domain(line: &[u8]) -> Option<&[u8]> {
+    let line = line.strip_prefix(b"\"").unwrap_or(line);
+    let word = line.split(|byte| !byte.is_ascii_uppercase() && *byte != b'_').next()?;
+    (word.ends_with(b"_API") || word.ends_with(b"_API_EXT")).then_some(word)
 }
 
 #[inline]
@@ -183,17 +151,19 @@ impl<'a> Fields<'a> {
     }
 
     /// 0 if the table lacks the column.
-    #[inline]
+    #[inline(always)]
     pub(super) fn number<T: TryFrom<u64>>(&self, column: Column) -> Result<T, Fault> {
         let number = match self.header.place(column) {
             None => 0,
             Some(place) => {
-                let field = unquoted(self.span(place, place));
+                let field = match self.span(place, place) {
+                    [b'"', digits @ .., b'"'] | digits => digits,
+                };
                 atoi_simd::parse_pos::<u64, false>(field)
                     .or_else(|_| unusual_number(column, field))?
             }
         };
-        T::try_from(number).map_err(|_| format!("{} {number} is too large", column.name()).into())
+        T::try_from(number).map_err(|_| too_large(column, number))
     }
 
     #[inline]
@@ -223,10 +193,25 @@ pub(super) fn wrong(column: Column, value: &str, why: &str) -> Fault {
 }
 
 #[cold]
+fn too_large(column: Column, number: u64) -> Fault {
+    format!("{} {number} is too large", column.name()).into()
+}
+
+/// A number such as `1.024E+03`, in which no digit is missing.
+fn exact_scientific(text: &str) -> Option<u64> {
+    let (mantissa, exponent) = text.split_once(['e', 'E'])?;
+    let (whole, fraction) = mantissa.split_once(['.', ',']).unwrap_or((mantissa, ""));
+    let (fraction, zeros) = fraction.split_at_checked(exponent.parse().ok()?)?;
+    format!("{whole}{fraction}").parse().ok().filter(|_| zeros.bytes().all(|digit| digit == b'0'))
+}
+
+#[cold]
 fn unusual_number(column: Column, field: &[u8]) -> Result<u64, Fault> {
-    let text = String::from_utf8_lossy(field.trim_ascii());
+    let text = String::from_utf8_lossy(unquoted(field).trim_ascii());
     // pandas writes a column of whole numbers as `7.0` once it has had a gap.
-    if let Ok(number) = text.strip_suffix(".0").unwrap_or(&text).parse() {
+    if let Some(number) =
+        text.strip_suffix(".0").unwrap_or(&text).parse().ok().or_else(|| exact_scientific(&text))
+    {
         return Ok(number);
     }
     let why = if text.contains(['e', 'E']) && text.replace(',', ".").parse::<f64>().is_ok() {

@@ -58,23 +58,22 @@ pub(super) struct Reader {
     symbols: Seen,
     counters: Seen,
     locations: Seen,
-    mark: u32,
-    range: u32,
+    /// The functions of a mark and of a range.
+    markers: Option<[u32; 2]>,
     other_pid: Option<u32>,
     /// Of the table's long times: how many there are, and whether any ends in a digit but 0.
     long_times: (u64, bool),
 }
 
 impl Reader {
-    pub(super) fn new(mut store: Store) -> Self {
+    pub(super) fn new(store: Store) -> Self {
         Self {
-            mark: store.function(Role::Mark, "roctxMarkA"),
-            range: store.function(Role::PushedRange, "roctxThreadRangeA"),
             store,
             functions: Seen::default(),
             symbols: Seen::default(),
             counters: Seen::default(),
             locations: Seen::default(),
+            markers: None,
             other_pid: None,
             long_times: (0, false),
         }
@@ -141,7 +140,13 @@ impl Reader {
         let store = &mut self.store;
         if domain.trim_ascii_start().starts_with(b"MARKER_CORE") {
             let is_mark = sdk_names::marker_role(start, end) == Role::Mark;
-            host.function = if is_mark { self.mark } else { self.range };
+            let [mark, range] = *self.markers.get_or_insert_with(|| {
+                [
+                    store.function(Role::Mark, "roctxMarkA"),
+                    store.function(Role::PushedRange, "roctxThreadRangeA"),
+                ]
+            });
+            host.function = if is_mark { mark } else { range };
             host.details = store.details.add_text(unescaped(function).as_bytes());
         } else {
             host.function = self.functions.index(&[domain, function], || {
@@ -255,7 +260,8 @@ impl Reader {
     fn sample(&mut self, row: &Fields<'_>) -> Result<(), Fault> {
         let (instruction, comment) = row.instruction();
         let location = self.locations.index(&[instruction, comment], || {
-            let location = sdk_names::location(&unescaped(instruction), &unescaped(comment), None);
+            let location =
+                sdk_names::location(unescaped(instruction).trim(), unescaped(comment).trim(), None);
             push(&mut self.store.tables.locations, location)
         })?;
         let state = if row.has(Column::Issued) {

@@ -1,6 +1,7 @@
 //! A loaded process, and the one way from its records to a sink.
 
 mod join;
+mod nesting;
 mod player;
 
 use foldhash::HashMap;
@@ -21,6 +22,7 @@ pub struct Loaded {
     tables: Tables,
     details: Details,
     host: Sorted<HostRow>,
+    crossing: Sorted<nesting::Ordinal>,
     work: join::Work,
     allocations: Sorted<AllocationRow>,
     counters: Sorted<CounterRow>,
@@ -57,6 +59,7 @@ impl Loaded {
         };
         Ok(Self {
             work: join::join(&rows.work.finish()?, &host, &tables.functions, launch_time)?,
+            crossing: nesting::crossing_ranges(&host, &tables.functions)?,
             summary: Summary { events: rows.count, warnings },
             span: (rows.first != 0).then(|| Interval::new(rows.first, rows.last)),
             gpus: store.agents.number(store.gpus),

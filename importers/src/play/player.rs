@@ -4,13 +4,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use roctap_timeline::{
     Allocation, Call, CopyDirection, CorrelationId, Counter, Dim3, Event, Interval, Kernel, Launch,
     MemoryCopy, Oddities, Sample, Sink, StreamId, ThreadId, Timeline, Timestamp, Work, WorkKey,
 };
 
 use super::Loaded;
+use super::nesting::Ordinal;
 use crate::Error;
 use crate::store::{
     AllocationRow, CounterRow, Cursor, DetailsId, DetailsReader, HostRow, Role, Row, SampleRow,
@@ -18,9 +19,8 @@ use crate::store::{
 };
 
 const PROGRESS_NANOS: u64 = 10_000_000;
-/// Both are under the timeline's own limits, at which it would give things up.
+/// Under the timeline's own limit, at which it would give work up.
 const MOST_IN_FLIGHT: usize = 50_000;
-const DEEPEST_PUSH: usize = 500;
 
 /// Something that has begun.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,8 +48,7 @@ struct Player<'a, S> {
     host_rows: u64,
     keys: u64,
     open: BinaryHeap<Reverse<(u64, Open)>>,
-    /// The ends of each thread's pushed ranges, outermost first.
-    pushed: HashMap<ThreadId, Vec<u64>>,
+    crossing: Cursor<'a, Ordinal>,
     in_flight: BinaryHeap<Reverse<InFlight>>,
     dispatches_in_flight: HashSet<u64>,
 }
@@ -65,7 +64,7 @@ pub(super) fn play(loaded: &Loaded, sink: impl Sink) -> Result<(), Error> {
         host_rows: 0,
         keys: 0,
         open: BinaryHeap::new(),
-        pushed: HashMap::default(),
+        crossing: loaded.crossing.cursor()?,
         in_flight: BinaryHeap::new(),
         dispatches_in_flight: HashSet::default(),
     };
@@ -128,7 +127,9 @@ impl<S: Sink> Player<'_, S> {
             self.reach(span.end.0);
         }
         while self.finish_first() {}
-        self.timeline.advance(Timestamp(self.now));
+        if self.now != 0 {
+            self.timeline.advance(Timestamp(self.now));
+        }
         self.timeline.close();
     }
 
@@ -181,11 +182,8 @@ impl<S: Sink> Player<'_, S> {
         }
         let (Interval { start, end }, _) = interval.repaired(Timestamp(self.now));
         let correlation = CorrelationId::new(row.correlation);
-        let pushed = self.pushed.entry(thread).or_default();
-        let nests =
-            pushed.last().is_none_or(|outer| end.0 <= *outer) && pushed.len() < DEEPEST_PUSH;
-        if function.role == Role::PushedRange && row.thread != 0 && nests {
-            pushed.push(end.0);
+        let crosses = self.crossing.next_if(|range| range.0 == ordinal)?.is_some();
+        if function.role == Role::PushedRange && !crosses {
             self.open.push(Reverse((end.0, Open::Pushed(thread))));
             self.timeline.push_range(thread, start, text, correlation);
         } else {
@@ -198,7 +196,6 @@ impl<S: Sink> Player<'_, S> {
     fn end_range(&mut self, open: Open, end: Timestamp) {
         match open {
             Open::Pushed(thread) => {
-                self.pushed.entry(thread).or_default().pop();
                 self.timeline.pop_range(thread, end);
             }
             Open::Started(key) => _ = self.timeline.stop_range(key, end),

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Range;
+use std::thread::JoinHandle;
 
 use bytemuck::Pod;
 
@@ -13,19 +14,20 @@ const RUN_BYTES: usize = if cfg!(test) { 4 << 10 } else { 4 << 20 };
 /// What is in memory of each run that is being merged.
 const BLOCK_BYTES: usize = RUN_BYTES >> 7;
 
-pub(crate) trait Row: Pod {
+pub(crate) trait Row: Pod + Send {
     /// Rows with equal keys keep their order.
     fn key(&self) -> (u64, u64);
 }
 
 pub(crate) struct Sorter<R> {
     rows: Vec<R>,
-    sorted: Sorted<R>,
+    /// Sorts and writes the previous run while the next one fills, then returns its buffer.
+    earlier: Option<JoinHandle<(Sorted<R>, Vec<R>)>>,
 }
 
 impl<R> Default for Sorter<R> {
     fn default() -> Self {
-        Self { rows: Vec::new(), sorted: Sorted { spill: Spill::default(), runs: Vec::new() } }
+        Self { rows: Vec::new(), earlier: None }
     }
 }
 
@@ -39,26 +41,34 @@ impl<R: Row> Sorter<R> {
     }
 
     pub(crate) fn finish(mut self) -> Result<Sorted<R>, Error> {
-        self.end_run();
-        self.sorted.spill.check()?;
-        Ok(self.sorted)
+        let (mut sorted, _) = self.wait();
+        sorted.add_run(&mut self.rows);
+        sorted.spill.check()?;
+        Ok(sorted)
     }
 
+    #[cold]
     fn end_run(&mut self) {
-        sort_nearly_sorted(&mut self.rows);
-        let Some(&first) = self.rows.first() else { return };
-        let Sorted { spill, runs } = &mut self.sorted;
-        let start = spill.len();
-        spill.append(bytemuck::cast_slice(&self.rows));
-        runs.push((first, start..spill.len()));
-        self.rows.clear();
+        let (mut sorted, buffer) = self.wait();
+        let mut rows = std::mem::replace(&mut self.rows, buffer);
+        self.earlier = Some(std::thread::spawn(move || {
+            sorted.add_run(&mut rows);
+            (sorted, rows)
+        }));
+    }
+
+    fn wait(&mut self) -> (Sorted<R>, Vec<R>) {
+        match self.earlier.take() {
+            Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            None => (Sorted { spill: Spill::default(), runs: Vec::new() }, Vec::new()),
+        }
     }
 }
 
 /// Records are written as they end, so most are in place or just behind it. Insertion sorts those
 /// in linear time; once it has moved too much, the general sort takes over.
 fn sort_nearly_sorted<R: Row>(rows: &mut [R]) {
-    let mut moves_left = 16 * rows.len();
+    let mut moves_left = 4 * rows.len();
     for index in 1..rows.len() {
         let key = rows[index].key();
         if rows[index - 1].key() > key {
@@ -77,6 +87,17 @@ pub(crate) struct Sorted<R> {
 }
 
 impl<R: Row> Sorted<R> {
+    /// Empties `rows`.
+    fn add_run(&mut self, rows: &mut Vec<R>) {
+        sort_nearly_sorted(rows);
+        if let Some(&first) = rows.first() {
+            let start = self.spill.len();
+            self.spill.append(bytemuck::cast_slice(rows));
+            self.runs.push((first, start..self.spill.len()));
+        }
+        rows.clear();
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.runs.is_empty()
     }

@@ -85,6 +85,15 @@ fn a_markers_text_is_read_although_rocprofv3_escapes_nothing() {
 }
 
 #[test]
+fn a_bad_marker_row_does_not_swallow_the_next() {
+    let table = HIP.replace("HIP_RUNTIME_API_EXT", "MARKER_CORE_API").replace("1300", "n/a");
+    assert_eq!(
+        import_file("m.csv", table).unwrap_err(),
+        "m.csv: line 2: Start_Timestamp \"n/a\" is not a whole number"
+    );
+}
+
+#[test]
 fn a_table_saved_again_gives_the_same_events() {
     for table in [HIP, KERNELS, SAMPLES, COUNTERS] {
         let separated = |by: &str| {
@@ -103,6 +112,10 @@ fn a_table_saved_again_gives_the_same_events() {
             separated(";").replace("2.50000000e-01", "0,25").into_bytes(),
             format!("Run 4\n\n{table}\n,,,\n{header}\n").into_bytes(),
             table.trim_end().into(),
+            table
+                .replace("1100", "1.100E+03")
+                .replace("Start_Timestamp", "start timestamp")
+                .into_bytes(),
             gzip(table.as_bytes()),
         ];
         for (index, variant) in variants.iter().enumerate() {
@@ -129,6 +142,7 @@ fn an_error_names_file_line_and_cause() {
         ("7,7,3", "\"7\",7,7,3", "line 2: the row has more fields than the header's 7"),
         (",1300", "", "line 2: the row has 6 fields, but the header has 7"),
         ("7,7,3", "7,99999999999,3", "line 2: Thread_Id 99999999999 is too large"),
+        ("Function", "Call", "line 1: the header lacks the column Function"),
         ("End_Timestamp", "Stop", "line 1: the header lacks the column End_Timestamp"),
     ] {
         let error = import_file("t.csv", HIP.replace(from, to)).unwrap_err();

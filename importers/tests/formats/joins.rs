@@ -31,6 +31,23 @@ fn a_kernel_does_not_join_a_call_long_after_it() {
     assert_eq!(lines[1], "kernel k 0x0x0 500..600 gpu 0");
 }
 
+#[test]
+fn a_range_that_crosses_a_call_or_an_earlier_range_is_started_and_stopped() {
+    let rows = [
+        ("MARKER_CORE", 10, 20),
+        ("HIP", 15, 30),
+        ("MARKER_CORE", 25, 40),
+        ("MARKER_CORE", 50, 60),
+        ("MARKER_CORE", 55, 70),
+    ];
+    let rows: String =
+        rows.iter().map(|(api, start, end)| format!("{api}_API,f,7,7,0,{start},{end}\n")).collect();
+    assert_eq!(
+        run(&rows, "")[2..],
+        ["StartStop f 10..20", "StartStop f 25..40", "PushPop f 50..60", "StartStop f 55..70"]
+    );
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
 
