@@ -1,5 +1,7 @@
 //! CPUs and GPUs, and the numbers by which a program knows the GPUs.
 
+use std::collections::HashSet;
+
 use crate::abi::{self, RawAgent};
 use crate::c_bytes;
 
@@ -55,30 +57,47 @@ pub fn program_gpu_numbers(
 ) -> Vec<&Agent> {
     let mut gpus: Vec<&Agent> = agents.iter().filter(|agent| agent.gpu_index.is_some()).collect();
     gpus.sort_by_key(|agent| agent.gpu_index);
-    let hip_variables = ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"];
-    let hip_list =
-        hip_variables.into_iter().find_map(|name| variable(name).filter(|list| !list.is_empty()));
-    [variable("ROCR_VISIBLE_DEVICES"), hip_list]
-        .into_iter()
-        .flatten()
-        .fold(gpus, |gpus, list| select(&gpus, &list))
+    if let Some(list) = variable("ROCR_VISIBLE_DEVICES") {
+        gpus = filter_as_rocr(&gpus, &list);
+    }
+    // `GPU_DEVICE_ORDINAL` is documented for HIP too, but only OpenCL reads it.
+    let set = |name| variable(name).filter(|list| !list.is_empty());
+    match set("HIP_VISIBLE_DEVICES").or_else(|| set("CUDA_VISIBLE_DEVICES")) {
+        Some(list) => filter_as_hip(&gpus, &list),
+        None => gpus,
+    }
 }
 
-/// A list ends at its first entry that names no GPU.
-fn select<'a>(gpus: &[&'a Agent], list: &str) -> Vec<&'a Agent> {
-    let named = |entry: &str| match entry.trim().to_ascii_lowercase().strip_prefix("gpu-") {
+/// The list ends at an entry that names no GPU, several, or one that it has named before.
+fn filter_as_rocr<'a>(gpus: &[&'a Agent], list: &str) -> Vec<&'a Agent> {
+    let named = |entry: &str| match entry.strip_prefix("gpu-") {
+        Some("") => None,
         Some(prefix) => {
-            gpus.iter().find(|gpu| format!("{:016x}", gpu.unique_id).starts_with(prefix)).copied()
+            let mut matching = with_uuid(gpus, prefix);
+            matching.next().filter(|_| matching.next().is_none())
         }
-        None => gpus.get(entry.trim().parse::<usize>().ok()?).copied(),
+        None => entry.parse().ok().filter(|&index| index < gpus.len()),
     };
-    let mut selected: Vec<&Agent> = Vec::new();
-    for gpu in list.split(',').map_while(named) {
-        if selected.iter().all(|known| known.handle != gpu.handle) {
-            selected.push(gpu);
-        }
-    }
-    selected
+    let mut seen = HashSet::new();
+    let indices = list.split(',').map_while(|entry| named(&entry.trim().to_ascii_lowercase()));
+    indices.take_while(|&index| seen.insert(index)).map(|index| gpus[index]).collect()
+}
+
+/// The list ends at an entry that names no GPU, as one with a space does. A repeat is skipped.
+fn filter_as_hip<'a>(gpus: &[&'a Agent], list: &str) -> Vec<&'a Agent> {
+    let named = |entry: &str| match entry.strip_prefix("GPU-") {
+        Some(prefix) => with_uuid(gpus, prefix).next(),
+        None => (0..gpus.len()).find(|index| index.to_string() == entry),
+    };
+    let mut seen = HashSet::new();
+    let indices = list.split(',').map_while(named);
+    indices.filter(|&index| seen.insert(index)).map(|index| gpus[index]).collect()
+}
+
+/// The indices of the GPUs whose UUID begins with these lower-case digits.
+fn with_uuid(gpus: &[&Agent], prefix: &str) -> impl Iterator<Item = usize> {
+    let matches = move |id: u64| id != 0 && format!("{id:016x}").starts_with(prefix);
+    (0..gpus.len()).filter(move |&index| matches(gpus[index].unique_id))
 }
 
 #[cfg(test)]
@@ -98,7 +117,12 @@ mod tests {
             (vec![], vec![0, 1, 2, 3]),
             (vec![("HIP_VISIBLE_DEVICES", "3,1")], vec![3, 1]),
             (vec![("ROCR_VISIBLE_DEVICES", "2, 3"), ("HIP_VISIBLE_DEVICES", "1")], vec![3]),
-            (vec![("ROCR_VISIBLE_DEVICES", "GPU-C000,0,0,9,1")], vec![2, 0]),
+            (vec![("ROCR_VISIBLE_DEVICES", "gpu-C000,0,0,1")], vec![2, 0]),
+            (vec![("ROCR_VISIBLE_DEVICES", "1,GPU-,2")], vec![1]),
+            (vec![("ROCR_VISIBLE_DEVICES", "")], vec![]),
+            (vec![("HIP_VISIBLE_DEVICES", "GPU-c000,0,0,1,9,3")], vec![2, 0, 1]),
+            (vec![("HIP_VISIBLE_DEVICES", "2, 3")], vec![2]),
+            (vec![("GPU_DEVICE_ORDINAL", "1")], vec![0, 1, 2, 3]),
             (vec![("CUDA_VISIBLE_DEVICES", "0"), ("HIP_VISIBLE_DEVICES", "2")], vec![2]),
             (vec![("CUDA_VISIBLE_DEVICES", "1,-1,2")], vec![1]),
         ] {

@@ -47,7 +47,13 @@ impl Library {
     /// Whether a library of this name has been loaded.
     pub fn is_loaded(name: &CStr) -> bool {
         // SAFETY: RTLD_NOLOAD runs no initialiser.
-        unsafe { Self::open_with(Path::new(OsStr::from_bytes(name.to_bytes())), libc::RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
+        unsafe {
+            Self::open_with(
+                Path::new(OsStr::from_bytes(name.to_bytes())),
+                libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+            )
+        }
+        .is_ok()
     }
 
     unsafe fn open_with(path: &Path, flags: i32) -> Result<Self, String> {
