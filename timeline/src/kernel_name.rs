@@ -1,5 +1,9 @@
 //! Kernel names: from the symbol to the full name, and from that to a short one.
 
+/// Template arguments stay in a name that is no longer than this with them.
+const LONGEST_WITH_ARGUMENTS: usize = 64;
+const LONGEST: usize = 120;
+
 /// The C++ name of a kernel symbol, which may end in `.kd`. Other symbols stay as they are.
 pub fn demangle(symbol: &str) -> String {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
@@ -8,9 +12,113 @@ pub fn demangle(symbol: &str) -> String {
     parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
 }
 
-/// A name that fits a slice: no return type, template arguments or parameters.
+/// A name that fits a slice: no return type, namespaces or parameters. Long template arguments give
+/// way to the one word in them that tells most, such as the functor of a PyTorch kernel.
 pub fn short_name(full: &str) -> String {
-    let full = full.replace("(anonymous namespace)::", "");
-    let head = full.split(['<', '(']).next().unwrap_or_default();
-    head.strip_prefix("void ").unwrap_or(head).to_owned()
+    let cleaned = full.replace("(anonymous namespace)::", "");
+    let (path, rest) = cleaned.split_at(cleaned.find(['<', '(']).unwrap_or(cleaned.len()));
+    // Only a function's name is preceded by a type; other text is not C++.
+    let function = if rest.is_empty() {
+        path
+    } else {
+        path.trim_end().rsplit([' ', ':']).next().unwrap_or(path)
+    };
+    let arguments = template_arguments(rest);
+    let short = match telling_word(arguments) {
+        _ if function.is_empty() => cleaned.clone(),
+        _ if function.len() + arguments.len() <= LONGEST_WITH_ARGUMENTS => {
+            format!("{function}{arguments}")
+        }
+        Some(word) => format!("{function}<{word}>"),
+        None => function.to_owned(),
+    };
+    match short.char_indices().nth(LONGEST) {
+        Some((end, _)) => format!("{}…", &short[..end]),
+        None if short.is_empty() => "(unnamed kernel)".to_owned(),
+        None => short,
+    }
+}
+
+/// The `<…>` that `text` starts with.
+fn template_arguments(text: &str) -> &str {
+    let mut depth = 0;
+    let end = text.bytes().position(|byte| {
+        depth += i32::from(byte == b'<') - i32::from(byte == b'>');
+        depth == 0
+    });
+    if text.starts_with('<') { &text[..end.map_or(text.len(), |end| end + 1)] } else { "" }
+}
+
+/// The first name that is no namespace, built-in type or mere adapter of another.
+fn telling_word(arguments: &str) -> Option<&str> {
+    const TELL_NOTHING: [&str; 20] = [
+        "bool",
+        "char",
+        "const",
+        "double",
+        "float",
+        "int",
+        "long",
+        "short",
+        "signed",
+        "unsigned",
+        "void",
+        "true",
+        "false",
+        "lambda",
+        "operator",
+        "array",
+        "BFloat16",
+        "Half",
+        "ReduceOp",
+        "BinaryFunctor",
+    ];
+    let is_adapter = |word: &str| {
+        word.starts_with("gpu_kernel")
+            || word.starts_with("TensorIterator")
+            || word.ends_with("UnaryFunctor")
+            || word.ends_with("_wrapper_t")
+    };
+    let words = arguments
+        .split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':')
+        .filter_map(|path| path.rsplit(':').next());
+    words.into_iter().find(|word| {
+        word.len() > 2
+            && !word.starts_with(|c: char| c.is_ascii_digit())
+            && !TELL_NOTHING.contains(word)
+            && !is_adapter(word)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn symbols_are_demangled() {
+        assert_eq!(demangle("_Z5scaleIfEvPT_i.kd"), "void scale<float>(float*, int)");
+        assert_eq!(demangle("_Z4castPDF16_PDF16b.kd").split('(').next(), Some("cast"));
+        assert_eq!(demangle("f.kd"), "f");
+    }
+
+    #[test]
+    fn short_names_keep_what_tells_kernels_apart() {
+        for (full, short) in [
+            ("__amd_rocclr_copyBuffer", "__amd_rocclr_copyBuffer"),
+            ("void ns::(anonymous namespace)::scale<float>(float*, int)", "scale<float>"),
+            (
+                "void mul_mat_q<(ggml_type)12, 128, false>(char const*)",
+                "mul_mat_q<(ggml_type)12, 128, false>",
+            ),
+            (
+                "void at::native::vectorized_elementwise_kernel<4, at::native::BinaryFunctor<float, float, float, at::native::binary_internal::MulFunctor<float> >, std::array<char*, 3ul> >(int)",
+                "vectorized_elementwise_kernel<MulFunctor>",
+            ),
+            ("unknown kernel 7", "unknown kernel 7"),
+            ("", "(unnamed kernel)"),
+        ] {
+            assert_eq!(short_name(full), short);
+        }
+        assert_eq!(short_name(&"é".repeat(5000)).chars().count(), LONGEST + 1);
+    }
 }

@@ -64,7 +64,9 @@ impl<S: Sink> Timeline<S> {
 
     /// Whether the thread has an open call.
     pub fn is_in_call(&self, thread: ThreadId) -> bool {
-        self.calls.get(&thread).is_some_and(|calls| !calls.open.is_empty() || !calls.announced.is_empty())
+        self.calls
+            .get(&thread)
+            .is_some_and(|calls| !calls.open.is_empty() || !calls.announced.is_empty())
     }
 
     /// Ends the thread's open calls as unfinished.

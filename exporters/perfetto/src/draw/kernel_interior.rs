@@ -1,0 +1,142 @@
+//! Inside kernels: PC samples as callstacks, and the waves of thread traces.
+
+use foldhash::HashMap;
+use roctap_protos::{Callstack, Frame, InternedString, Mapping, PerfSample};
+use roctap_timeline::{Category, Launch, Location, Name, Sample, Wave, WaveState, Work};
+
+use super::Canvas;
+use crate::stream::{Stream, Table};
+use crate::tracks::Key;
+use crate::wire::field;
+
+/// Perfetto wants each frame in a mapping; one serves for all.
+const MAPPING: u64 = 1;
+
+#[derive(Default)]
+pub(super) struct Callstacks {
+    stacks: HashMap<(Option<Name>, Location, WaveState), u64>,
+    /// A frame has the id of its name.
+    frames: HashMap<String, u64>,
+}
+
+fn source_line((file, line): &(Name, u32)) -> String {
+    format!("{file}:{line}")
+}
+
+/// Kernel, functions, source line, instruction and state, as far as they are known.
+fn frame_names(kernel: Option<&Name>, location: &Location, state: WaveState) -> Vec<String> {
+    let mut names = vec![kernel.map_or("(unknown kernel)", Name::as_str).to_owned()];
+    names.extend(
+        location
+            .frames
+            .iter()
+            .filter_map(|frame| frame.function.as_deref())
+            .map(roctap_timeline::short_name),
+    );
+    names.dedup();
+    names.extend(location.line().map(source_line));
+    let address =
+        location.address.map(|(object, address)| format!("code object {object} + {address:#x}"));
+    names.extend(location.instruction.as_ref().map(ToString::to_string).or(address));
+    names.extend((state != WaveState::Unknown).then(|| state.label().to_owned()));
+    names
+}
+
+impl Callstacks {
+    #[inline]
+    fn intern(
+        &mut self,
+        stream: &mut Stream,
+        kernel: Option<&Name>,
+        location: &Location,
+        state: WaveState,
+    ) -> u64 {
+        let iid = self.stacks.len() as u64 + 1;
+        *self.stacks.entry((kernel.cloned(), location.clone(), state)).or_insert_with(|| {
+            if iid == 1 {
+                let data = stream.interning(0);
+                data.mapping_paths
+                    .push(InternedString { iid: Some(MAPPING), text: Some("GPU".into()) });
+                data.mappings.push(Mapping { iid: Some(MAPPING), path_string_ids: vec![MAPPING] });
+            }
+            let frame = |name: String| {
+                *self.frames.entry(name).or_insert_with_key(|name| {
+                    let iid = Some(stream.define(Table::Functions, name));
+                    stream.interning(0).frames.push(Frame {
+                        iid,
+                        function_name_id: iid,
+                        mapping_id: Some(MAPPING),
+                    });
+                    iid.unwrap_or_default()
+                })
+            };
+            let frame_ids = frame_names(kernel, location, state).into_iter().map(frame).collect();
+            stream.interning(0).callstacks.push(Callstack { iid: Some(iid), frame_ids });
+            iid
+        })
+    }
+}
+
+impl Canvas {
+    pub(super) fn sample(&mut self, sample: &Sample, launch: Option<&Launch>) {
+        self.events += 1;
+        let kernel = launch.and_then(|launch| match &launch.work {
+            Work::Kernel(kernel) => Some(&kernel.symbol.short_name),
+            Work::Copy(_) => None,
+        });
+        let tid = launch
+            .and_then(|launch| launch.thread)
+            .map_or(self.tracks.pid, |thread| self.tracks.tid(thread));
+        let callstack_iid =
+            Some(self.callstacks.intern(&mut self.stream, kernel, &sample.location, sample.state));
+        self.stream.packet(sample.time, field::PERF_SAMPLE).message(&PerfSample {
+            pid: Some(self.tracks.pid),
+            tid: Some(tid),
+            callstack_iid,
+        });
+    }
+
+    pub(super) fn wave(&mut self, wave: &Wave) {
+        self.events += 1 + wave.instructions.len() as u64;
+        let dispatch = &wave.dispatch;
+        let track = self.tracks.flat(
+            &mut self.stream,
+            &Key::Wave(dispatch.gpu, wave.engine, wave.cu, wave.simd, wave.slot),
+            wave.interval,
+        );
+        Self::slice(&mut self.stream, track, wave.interval, |event| {
+            event
+                .category(Category::Wave.label())
+                .passing_name(dispatch.kernel.as_deref().unwrap_or("wave"))
+                .unsigned("dispatch_id", dispatch.dispatch_id);
+            event
+                .argument("start_cycle", field::SIGNED, wave.start_cycle as u64)
+                .unsigned("cycles", wave.cycles);
+            event
+                .unsigned("fitted", dispatch.fitted.then_some(1))
+                .unsigned("partial", dispatch.partial.then_some(1));
+        });
+        let key = Key::Instructions(dispatch.gpu, wave.engine, wave.cu, wave.simd, wave.slot);
+        for instruction in &wave.instructions {
+            let track = self.tracks.flat(&mut self.stream, &key, instruction.interval);
+            Self::slice(&mut self.stream, track, instruction.interval, |event| {
+                let location = &instruction.location;
+                event.category(Category::Instruction.label());
+                match &location.instruction {
+                    Some(text) => event.name(text),
+                    None => event.fixed_name(instruction.kind),
+                };
+                location.line().map(|(file, line)| {
+                    event.text("file", file).unsigned("line", u64::from(*line))
+                });
+                location.address.map(|(object, address)| {
+                    event.unsigned("code_object", object).unsigned("address", address)
+                });
+                event
+                    .unsigned("stall_cycles", u64::from(instruction.stall_cycles))
+                    .unsigned("cycles", u64::from(instruction.cycles));
+                event.argument("start_cycle", field::SIGNED, instruction.start_cycle as u64);
+            });
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Reads a trace packet by packet, in bounded memory.
+
+use std::io::{self, BufRead, Cursor, ErrorKind, Read};
+
+use prost::Message;
+
+use crate::TracePacket;
+
+/// Far above what Perfetto's own tools write, before or after inflating.
+const LARGEST_PACKET: u64 = 64 << 20;
+/// Field 1 of `Trace`, length-delimited.
+const PACKET_TAG: u8 = 0x0a;
+
+/// Why a trace cannot be read further. The offsets are those of the packet in the file.
+#[derive(Debug, thiserror::Error)]
+pub enum ReadError {
+    /// The file ends inside a packet. All packets before it were whole.
+    #[error("cut off inside the packet at byte {0}")]
+    Torn(u64),
+    /// The bytes are not a packet.
+    #[error("no valid Perfetto packet at byte {0}: {1}")]
+    Malformed(u64, String),
+    /// The system failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// A trace's top-level packets, undecoded.
+pub struct Frames<R> {
+    source: R,
+    frame: Vec<u8>,
+    start: u64,
+    offset: u64,
+}
+
+impl<R: BufRead> Frames<R> {
+    /// Reads from the start of a trace.
+    pub fn new(source: R) -> Self {
+        Self { source, frame: Vec::new(), start: 0, offset: 0 }
+    }
+
+    /// The bytes read so far.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    /// The next packet's bytes, without their framing; `None` at a clean end.
+    pub fn next_frame(&mut self) -> Result<Option<&[u8]>, ReadError> {
+        self.start = self.offset;
+        match self.byte()? {
+            None => return Ok(None),
+            Some(PACKET_TAG) => {}
+            // What a file system leaves where data had not been written when the machine went down.
+            Some(0) if self.start > 0 => return Err(ReadError::Torn(self.start)),
+            Some(_) => return Err(self.malformed("wrong tag")),
+        }
+        let mut length = 0;
+        for shift in (0..).step_by(7) {
+            let byte = self.byte()?.ok_or(ReadError::Torn(self.start))?;
+            length |= u64::from(byte & 0x7f) << shift;
+            if length > LARGEST_PACKET || shift > 56 {
+                return Err(self.malformed("longer than 64 MiB"));
+            }
+            if byte < 0x80 {
+                break;
+            }
+        }
+        self.frame.resize(length as usize, 0);
+        match self.source.read_exact(&mut self.frame) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+                return Err(ReadError::Torn(self.start));
+            }
+            result => result?,
+        }
+        self.offset += length;
+        Ok(Some(&self.frame))
+    }
+
+    /// Decodes the frame that was read last.
+    pub fn decode(&self) -> Result<TracePacket, ReadError> {
+        TracePacket::decode(self.frame.as_slice()).map_err(|error| self.malformed(error))
+    }
+
+    fn byte(&mut self) -> io::Result<Option<u8>> {
+        let byte = self.source.fill_buf()?.first().copied();
+        self.source.consume(byte.is_some().into());
+        self.offset += u64::from(byte.is_some());
+        Ok(byte)
+    }
+
+    fn malformed(&self, cause: impl ToString) -> ReadError {
+        ReadError::Malformed(self.start, cause.to_string())
+    }
+}
+
+/// A trace's packets, with compressed ones inflated.
+pub struct Packets<R> {
+    outer: Frames<R>,
+    inflated: Frames<Cursor<Vec<u8>>>,
+}
+
+impl<R: BufRead> Packets<R> {
+    /// Reads from the start of a trace.
+    pub fn new(source: R) -> Self {
+        Self { outer: Frames::new(source), inflated: Frames::new(Cursor::default()) }
+    }
+
+    /// The bytes of the file read so far.
+    pub fn offset(&self) -> u64 {
+        self.outer.offset()
+    }
+
+    /// The next packet; `None` at a clean end.
+    pub fn next_packet(&mut self) -> Result<Option<TracePacket>, ReadError> {
+        loop {
+            if self.inflated.next_frame().map_err(|error| self.outer.malformed(error))?.is_some() {
+                return self
+                    .inflated
+                    .decode()
+                    .map(Some)
+                    .map_err(|error| self.outer.malformed(error));
+            }
+            if self.outer.next_frame()?.is_none() {
+                return Ok(None);
+            }
+            let packet = self.outer.decode()?;
+            let Some(compressed) = &packet.compressed_packets else { return Ok(Some(packet)) };
+            let mut bytes = Vec::new();
+            let inflater = flate2::bufread::ZlibDecoder::new(compressed.as_slice());
+            inflater
+                .take(LARGEST_PACKET)
+                .read_to_end(&mut bytes)
+                .map_err(|error| self.outer.malformed(error))?;
+            self.inflated = Frames::new(Cursor::new(bytes));
+        }
+    }
+}
