@@ -7,11 +7,15 @@ use walkdir::WalkDir;
 
 use crate::csv::{self, Header, Layout};
 use crate::input::Input;
+use crate::perfetto::Writer;
 use crate::recording::{Format, Recording};
-use crate::{Error, hrr, json, rocpd};
+use crate::{Error, hrr, json, perfetto, rocpd};
 
 const KINDS: &str = "roctap reads rocprofv3's CSV, JSON, rocpd and Perfetto files, thread traces, \
                      HRR archives and its own traces";
+
+/// Stands for a prefix; no file name has it.
+const OWN_TRACES: &str = "/";
 
 /// How recordings are read.
 #[derive(Clone, Debug, Default)]
@@ -26,6 +30,8 @@ struct Found {
     format: Format,
     has_samples: bool,
     pid: Option<u32>,
+    /// For a trace of roctap's, the process and the segment that it begins with.
+    part: Option<(u64, u32)>,
     /// Whether the user named it, rather than its folder.
     named: bool,
 }
@@ -39,9 +45,9 @@ enum Content {
 
 /// Finds the recordings in files and, at any depth, in folders.
 ///
-/// The CSV files of a run make one recording. A run that a folder holds in several formats counts
-/// once. Other files in a folder are passed over; one that is named is an error, and so is a
-/// folder without a recording.
+/// The CSV files of a run make one recording, and so do roctap's own traces in a folder. A run that
+/// a folder holds in several formats counts once. Other files in a folder are passed over; one that
+/// is named is an error, and so is a folder without a recording.
 pub fn discover(inputs: &[PathBuf], _options: &ImportOptions) -> Result<Vec<Recording>, Error> {
     let mut runs: BTreeMap<(PathBuf, String), Vec<Found>> = BTreeMap::new();
     let mut seen = HashSet::new();
@@ -115,8 +121,14 @@ fn recognise(path: &Path) -> Result<Content, Error> {
     input.extend()?;
     input.accept_carriage_returns();
     let head = input.window();
-    let found =
-        |format, pid| Found { path: path.into(), format, has_samples: false, pid, named: false };
+    let found = |format, pid| Found {
+        path: path.into(),
+        format,
+        has_samples: false,
+        pid,
+        part: None,
+        named: false,
+    };
     // Known by its place too, so that a damaged one is reported.
     if head.starts_with(hrr::MAGIC) || path.ends_with(hrr::FILE_NAME) && hrr::pid(path).is_some() {
         return Ok(Content::Events(found(Format::Hrr, None)));
@@ -124,6 +136,16 @@ fn recognise(path: &Path) -> Result<Content, Error> {
     if head.starts_with(rocpd::MAGIC) {
         let events = |pid| Content::Events(found(Format::Rocpd, Some(pid)));
         return Ok(rocpd::first_pid(path)?.map_or(Content::Other, events));
+    }
+    match perfetto::recognise(head) {
+        Some(Writer::Roctap { part }) => {
+            return Ok(Content::Events(Found {
+                part: Some(part),
+                ..found(Format::Perfetto, None)
+            }));
+        }
+        Some(Writer::Other { pid }) => return Ok(Content::Events(found(Format::Perfetto, pid))),
+        None => {}
     }
     if json::recognise(head) {
         return Ok(Content::Events(found(Format::Json, json::first_pid(head))));
@@ -145,6 +167,8 @@ fn run_of(file: &Found) -> (PathBuf, String) {
     let name = file.path.file_name().unwrap_or_default().to_string_lossy();
     let prefix = match file.format {
         Format::Csv => csv::prefix(&file.path),
+        // They are read together, since a merged trace or a segment may repeat or continue another.
+        _ if file.part.is_some() => Some(OWN_TRACES),
         _ => name.rsplit_once("results.").map(|(prefix, _)| prefix),
     };
     let absolute = std::path::absolute(&file.path).unwrap_or_default();
@@ -152,7 +176,11 @@ fn run_of(file: &Found) -> (PathBuf, String) {
 }
 
 /// Makes recordings of files that share a folder and a prefix.
-fn recordings(prefix: &str, files: Vec<Found>) -> Vec<Recording> {
+fn recordings(prefix: &str, mut files: Vec<Found>) -> Vec<Recording> {
+    if prefix == OWN_TRACES {
+        files.sort_by_key(|file| file.part);
+        return vec![recording(prefix, &files.iter().collect::<Vec<_>>())];
+    }
     let differ = |files: &[&Found]| {
         let mut pids = files.iter().filter_map(|file| file.pid);
         pids.next().is_some_and(|first| pids.any(|pid| pid != first))
@@ -169,6 +197,7 @@ fn recordings(prefix: &str, files: Vec<Found>) -> Vec<Recording> {
         Format::Csv if run.iter().any(|table| table.has_samples) => 1,
         Format::Rocpd => 2,
         Format::Csv => 3,
+        Format::Perfetto => 4,
     });
     let mut kept: Vec<Vec<&Found>> = Vec::new();
     for run in runs {

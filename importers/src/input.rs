@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -63,6 +63,11 @@ impl<'a> Input<'a> {
         let mut decoder = DecodeReaderBytesBuilder::new();
         let reader = Box::new(decoder.utf8_passthru(true).strip_bom(true).build(input.reader));
         Ok(Self { reader, ..input })
+    }
+
+    /// For a format that has a reader of its own.
+    pub(crate) fn into_reader(self) -> impl BufRead + use<'a> {
+        BufReader::new(self.reader)
     }
 
     /// What has been read but not consumed.
@@ -154,6 +159,20 @@ impl<'a> Input<'a> {
     pub(crate) fn is_torn(&self) -> bool {
         self.torn.get()
     }
+}
+
+/// Reads files in turn, with one progress for all.
+pub(crate) fn for_each_file(
+    paths: &[PathBuf],
+    progress: Progress<'_>,
+    mut read: impl FnMut(&Path, Progress<'_>) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let mut done = 0;
+    for path in paths {
+        read(path, &|bytes| progress(done + bytes))?;
+        done += path.metadata().map_or(0, |metadata| metadata.len());
+    }
+    Ok(())
 }
 
 /// The warning for a file that ends in the middle of a record.

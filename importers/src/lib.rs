@@ -28,6 +28,7 @@ mod error;
 mod hrr;
 mod input;
 mod json;
+mod perfetto;
 mod play;
 mod recording;
 mod rocpd;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::{Error, Loaded, csv, hrr, json, rocpd};
+use crate::{Error, Loaded, csv, hrr, json, perfetto, rocpd};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -11,6 +11,7 @@ pub(crate) enum Format {
     Json,
     Rocpd,
     Hrr,
+    Perfetto,
 }
 
 /// The files of one traced run.
@@ -46,6 +47,7 @@ impl Recording {
         let mut processes = match self.format {
             Format::Csv => vec![Loaded::new(csv::load(&self.paths, progress)?)?],
             Format::Hrr => vec![hrr::load(path, progress)?],
+            Format::Perfetto => perfetto::load(&self.paths, progress)?,
             Format::Json => json::load(path, progress)?,
             Format::Rocpd => rocpd::load(path, progress)?,
         };

@@ -4,7 +4,7 @@ use roctap_timeline::{
     AllocationOperation, Category, CopyDirection, Frame, Location, Name, Place, WaveState,
 };
 
-use crate::store::Role;
+use crate::store::{AgentKey, Role};
 
 /// In the SDK's order.
 pub(crate) const COPY_DIRECTIONS: [CopyDirection; 5] = [
@@ -80,6 +80,24 @@ pub(crate) fn location(instruction: &str, comment: &str, address: Option<(u64, u
         instruction: (!instruction.is_empty()).then(|| Name::new(instruction)),
         address,
     })
+}
+
+/// `Agent 2`, or by `--agent-index` `GPU 0`, or in older releases `2`. A trace has `-` for the space.
+#[inline]
+pub(crate) fn agent_key(label: &[u8]) -> Option<AgentKey> {
+    let number = |digits| atoi_simd::parse_pos::<u32, false>(digits).ok();
+    match label {
+        [b'G', b'P', b'U', _, digits @ ..] => number(digits).map(AgentKey::Gpu),
+        [b'A', b'g', b'e', b'n', b't', _, digits @ ..] | digits => {
+            Some(AgentKey::Node(number(digits)?.into()))
+        }
+    }
+}
+
+/// A program that sets its own title has its arguments in what should be its path.
+pub(crate) fn program_name(path: &str) -> String {
+    let path = path.split_whitespace().next().unwrap_or_default();
+    path.rsplit('/').next().unwrap_or_default().into()
 }
 
 /// A number such as `0x00007ffb26354000`.

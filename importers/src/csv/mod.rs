@@ -11,22 +11,20 @@ use header::Column;
 pub(crate) use header::{Header, Layout};
 
 use crate::Error;
-use crate::input::{Input, Progress};
+use crate::input::{Input, Progress, for_each_file};
 use crate::store::Store;
 
 /// Reads the tables of one run.
 pub(crate) fn load(paths: &[PathBuf], progress: Progress<'_>) -> Result<Store, Error> {
     let mut reader = tables::Reader::new(Store::new(&paths[0]));
-    let mut done = 0;
-    for path in paths {
-        let progress = move |bytes| progress(done + bytes);
-        let mut input = Input::text(path, &progress)?;
+    for_each_file(paths, progress, |path, progress| {
+        let mut input = Input::text(path, progress)?;
         let header = take_header(&mut input)?;
         let cut = rows::for_each_row(&mut input, &header, |row| reader.take(header.layout, row))?;
         reader.store.warnings.extend(cut);
         reader.end_table(path);
-        done += path.metadata().map_or(0, |metadata| metadata.len());
-    }
+        Ok(())
+    })?;
     Ok(reader.store)
 }
 

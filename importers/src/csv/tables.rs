@@ -282,21 +282,14 @@ impl Reader {
         Ok(())
     }
 
-    /// `Agent 2`, or by `--agent-index` also `GPU 0` and `CPU 0`, or in older releases `2`.
     #[inline]
     fn agent(&mut self, row: &Fields<'_>, column: Column) -> Result<AgentId, Fault> {
         let text = row.bytes(column).trim_ascii();
         if text.is_empty() || text.starts_with(b"CPU") {
             return Ok(AgentId::default());
         }
-        let number = |digits: &[u8]| {
-            let fault = |_| wrong(column, &row.text(column), "names no agent");
-            atoi_simd::parse_pos::<u32, false>(digits).map_err(fault)
-        };
-        let key = match (text.strip_prefix(b"GPU "), text.strip_prefix(b"Agent ")) {
-            (Some(digits), _) => AgentKey::Gpu(number(digits)?),
-            (_, digits) => AgentKey::Node(number(digits.unwrap_or(text))?.into()),
-        };
+        let key = sdk_names::agent_key(text)
+            .ok_or_else(|| wrong(column, &row.text(column), "names no agent"))?;
         Ok(self.store.agents.id(key))
     }
 

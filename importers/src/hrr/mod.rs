@@ -7,7 +7,7 @@ mod names;
 use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
-use roctap_timeline::{Category, Dim3, Name, Value, demangle};
+use roctap_timeline::{Category, Dim3, Value, demangle};
 
 use crate::input::{Input, Progress, cut_off};
 use crate::store::{Function, HostRow, Role, Store, Table};
@@ -68,7 +68,7 @@ pub(crate) fn load(path: &Path, progress: Progress<'_>) -> Result<Loaded, Error>
     store.warnings.extend(warning);
     store.tables.functions.extend(ids.iter().map(|&id| {
         let name = functions.name(id).map_or_else(|| format!("HIP call {id}"), str::to_owned);
-        Function { role: Role::Call(Category::HipApi), name: Name::new(&name) }
+        Function::new(Role::Call(Category::HipApi), &name)
     }));
     Loaded::new(store)
 }

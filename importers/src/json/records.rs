@@ -60,9 +60,8 @@ impl Reader {
     pub(super) fn metadata(&mut self, metadata: schema::Metadata) {
         let process = &mut self.store.setting.process;
         (process.pid, process.host) = (metadata.pid, metadata.node.hostname);
-        // A program that sets its own title has its arguments in the first element.
-        let program = metadata.command.first().and_then(|first| first.split_whitespace().next());
-        process.name = program.and_then(|path| path.rsplit('/').next()).unwrap_or_default().into();
+        process.name =
+            metadata.command.first().map(|path| sdk_names::program_name(path)).unwrap_or_default();
     }
 
     pub(super) fn agent(&mut self, agent: schema::Agent) {
@@ -247,9 +246,7 @@ impl Reader {
                     .filter(|_| sdk_names::api_category(&kind.kind) == Some(api))
             });
             let name = name.cloned().unwrap_or_else(|| format!("{} {operation}", api.label()));
-            tables
-                .functions
-                .push(Function { role: sdk_names::role(api, &name), name: Name::new(&name) });
+            tables.functions.push(Function::new(sdk_names::role(api, &name), &name));
         }
         let mut texts = store.details.reader()?;
         for id in self.kernels.iter() {

@@ -50,7 +50,7 @@ impl Loaded {
             warnings.push(format!("{path}: the recording has no events"));
         }
         let launches = |role| matches!(role, Role::Call(Category::HipApi | Category::HsaApi));
-        setting.process.traces_calls = tables.functions.iter().any(|known| launches(known.role));
+        setting.process.traces_calls |= tables.functions.iter().any(|known| launches(known.role));
         store.details.reader()?;
         let host = rows.host.finish()?;
         let launch_time = |row: &WorkRow| {

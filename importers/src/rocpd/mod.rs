@@ -42,19 +42,13 @@ pub(crate) fn load(path: &Path, progress: Progress<'_>) -> Result<Vec<Loaded>, E
 }
 
 fn failed(path: &Path, error: &rusqlite::Error) -> Error {
-    match error.sqlite_error_code() {
-        Some(rusqlite::ErrorCode::DatabaseCorrupt) => {
-            Error::file(path, "the database is cut off or damaged")
-        }
-        _ => {
-            let text = error.to_string();
-            Error::file(
-                path,
-                format!(
-                    "cannot read it as rocpd: {}",
-                    text.split(" in SELECT").next().unwrap_or(&text)
-                ),
-            )
-        }
+    if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseCorrupt) {
+        return Error::file(path, "the database is cut off or damaged");
     }
+    let cause = match error {
+        // Its full text repeats the query.
+        rusqlite::Error::SqlInputError { msg, .. } => msg.clone(),
+        _ => error.to_string(),
+    };
+    Error::file(path, format!("cannot read it as rocpd: {}", cause.replace(char::is_control, " ")))
 }

@@ -31,6 +31,9 @@ pub(crate) enum Role {
     PushedRange,
     StartedRange,
     Mark,
+    Transfer,
+    /// A remark about the trace. In place of a correlation id it has the number of lost events.
+    Notice,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -38,6 +41,14 @@ pub(crate) struct Function {
     pub(crate) role: Role,
     /// For a range or mark, the name to show if it has no text.
     pub(crate) name: Name,
+    /// Whether its rows had not ended when their thread or the trace did.
+    pub(crate) unfinished: bool,
+}
+
+impl Function {
+    pub(crate) fn new(role: Role, name: &str) -> Self {
+        Self { role, name: Name::new(name), unfinished: false }
+    }
 }
 
 /// Values that rows refer to by index.
@@ -140,7 +151,10 @@ impl Store {
     }
 
     pub(crate) fn function(&mut self, role: Role, name: &str) -> u32 {
-        let function = Function { role, name: Name::new(name) };
+        self.function_index(Function::new(role, name))
+    }
+
+    pub(crate) fn function_index(&mut self, function: Function) -> u32 {
         index_for(&mut self.function_indices, function, &mut self.tables.functions, Function::clone)
     }
 
@@ -152,6 +166,19 @@ impl Store {
     pub(crate) fn add_host(&mut self, row: HostRow) {
         self.count(row.start, row.end);
         self.rows.host.push(row);
+    }
+
+    pub(crate) fn add_notice(&mut self, time: u64, text: &str, lost_events: u64) {
+        let (details, function) =
+            (self.details.add_text(text.as_bytes()), self.function(Role::Notice, ""));
+        self.rows.host.push(HostRow {
+            start: time,
+            end: time,
+            correlation: lost_events,
+            details,
+            thread: 0,
+            function,
+        });
     }
 
     #[inline]

@@ -70,7 +70,7 @@ impl<S: Sink> Timeline<S> {
     }
 
     /// Ends the thread's open calls as unfinished.
-    pub(super) fn abandon_calls(&mut self, thread: ThreadId, time: Timestamp) {
+    pub fn abandon_calls(&mut self, thread: ThreadId, time: Timestamp) {
         while self.close_call(thread, time, [], Oddity::Unfinished.into()) {}
         self.calls.remove(&thread);
     }
