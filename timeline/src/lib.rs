@@ -28,6 +28,7 @@ mod join;
 mod kernel_name;
 mod name;
 mod oddity;
+pub mod stats;
 mod time;
 
 pub use busy::BusyTime;
