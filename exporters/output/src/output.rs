@@ -1,0 +1,189 @@
+//! Hands each event to the exporters that the options ask for.
+
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use roctap_perfetto::{PerfettoExporter, Pids, Settings};
+use roctap_timeline::{Event, Process, Sink};
+
+use crate::folder::Folder;
+use crate::series::Series;
+use crate::trace_file::{TraceFile, Written};
+use crate::{Error, Format, OutputOptions};
+
+/// Whose events are written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// A running program's. The caller never waits for I/O; what cannot be written is dropped and counted.
+    Live,
+    /// Recordings'. The caller waits, and a file appears whole or not at all.
+    Convert,
+}
+
+/// The outputs of a run. Each [`Event::Process`] begins another process, in the same trace file
+/// unless the file's name depends on the process.
+pub struct Output {
+    options: OutputOptions,
+    live: bool,
+    folder: Arc<Folder>,
+    perfetto: Option<Perfetto>,
+    messages: Vec<String>,
+    summary: Summary,
+}
+
+struct Perfetto {
+    exporter: PerfettoExporter<TraceFile>,
+    stem: PathBuf,
+    pids: Pids,
+    told_of_stall: bool,
+}
+
+/// What became of a run. It displays as the closing lines.
+#[derive(Debug, Default)]
+pub struct Summary {
+    traces: Vec<Written>,
+    /// The events that are not in any trace file.
+    pub lost_events: u64,
+    deleted_files: u64,
+    /// What went wrong and has not been taken as a message.
+    pub errors: Vec<Error>,
+}
+
+impl Summary {
+    /// The latest file of each trace.
+    pub fn trace_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.traces.iter().filter_map(|trace| trace.latest.as_ref())
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for error in &self.errors {
+            writeln!(formatter, "{error}")?;
+        }
+        let loss = match self.lost_events {
+            0 => "none lost".to_owned(),
+            lost => format!("{lost} events LOST"),
+        };
+        for Written { events, bytes, files, latest } in &self.traces {
+            let Some(path) = latest else {
+                writeln!(formatter, "no trace was written; {loss}")?;
+                continue;
+            };
+            write!(
+                formatter,
+                "wrote {events} events ({}, {loss}) to {}",
+                ByteSize(*bytes),
+                path.display()
+            )?;
+            match (files - 1, self.deleted_files) {
+                (0, _) => writeln!(formatter)?,
+                (earlier, 0) => writeln!(formatter, " and {earlier} earlier segments")?,
+                (earlier, deleted) => writeln!(
+                    formatter,
+                    " and {earlier} earlier segments; --keep deleted {deleted} files"
+                )?,
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Output {
+    /// Touches no file yet.
+    pub fn open(options: &OutputOptions, mode: Mode) -> Result<Self, Error> {
+        let folder = Arc::new(Folder::new(options));
+        Ok(Self {
+            options: options.clone(),
+            live: mode == Mode::Live,
+            folder,
+            perfetto: None,
+            messages: Vec::new(),
+            summary: Summary::default(),
+        })
+    }
+
+    /// What the user should be told now, a line each.
+    pub fn take_messages(&mut self) -> Vec<String> {
+        if let Some(perfetto) = &mut self.perfetto {
+            let file = perfetto.exporter.destination();
+            self.messages.extend(
+                file.take_error().map(|error| {
+                    format!("{error}; the program goes on, and what is lost is counted")
+                }),
+            );
+            if file.has_stalled && !std::mem::replace(&mut perfetto.told_of_stall, true) {
+                let path = file.current_path().unwrap_or_else(|| perfetto.stem.clone());
+                self.messages.push(format!("the disk does not keep up with {}; events are dropped and counted until it does", path.display()));
+            }
+        }
+        std::mem::take(&mut self.messages)
+    }
+
+    /// Writes the rest. Live, this takes a bounded time.
+    pub fn finish(mut self) -> Summary {
+        if let Some(perfetto) = self.perfetto.take() {
+            self.finish_trace(perfetto.exporter.finish().0);
+        }
+        self.summary.deleted_files = self.folder.deleted();
+        self.summary
+    }
+
+    fn finish_trace(&mut self, file: TraceFile) {
+        let offered = file.events;
+        let (written, error) = file.finish();
+        self.summary.lost_events += offered - written.events;
+        self.summary.traces.push(written);
+        self.summary.errors.extend(error);
+    }
+
+    fn stem(&self, process: &Process) -> PathBuf {
+        let default_name = match (self.live, process.rank) {
+            (false, _) => "trace",
+            (true, None) => "%hostname%-%pid%",
+            (true, Some(_)) => "rank%rank%-%hostname%-%pid%",
+        };
+        self.options.stem(process, default_name)
+    }
+
+    fn begin_trace(&mut self, process: &Process) {
+        let stem = self.stem(process);
+        let mut shared_file = None;
+        if let Some(previous) = self.perfetto.take() {
+            match previous.exporter.finish().0 {
+                file if previous.stem == stem => shared_file = Some((file, previous.pids)),
+                file => self.finish_trace(file),
+            }
+        }
+        let (file, mut pids) = shared_file.unwrap_or_else(|| {
+            let series = Series::new(Arc::clone(&self.folder), stem.clone(), ".pftrace", self.live);
+            (
+                TraceFile::start(series, self.live, self.options.segment_bytes(self.live)),
+                Pids::default(),
+            )
+        });
+        let settings = Settings { live: self.live, id_offset: pids.claim(&[process.pid.max(1)]) };
+        self.perfetto = Some(Perfetto {
+            exporter: PerfettoExporter::new(process, file, settings),
+            stem,
+            pids,
+            told_of_stall: false,
+        });
+    }
+}
+
+impl Sink for Output {
+    #[inline]
+    fn accept(&mut self, event: &Event<'_>) {
+        if let Event::Process(process) = event
+            && self.options.output_format.contains(&Format::Pftrace)
+        {
+            self.begin_trace(process);
+        }
+        if let Some(perfetto) = &mut self.perfetto {
+            perfetto.exporter.accept(event);
+        }
+    }
+}
