@@ -1,0 +1,23 @@
+//! `libroctap.so`, the rocprofiler-sdk tool.
+//!
+//! Wrappers and callbacks run on the program's threads and only send small records
+//! ([`producer`]). One [`worker`] turns those into the timeline's events and writes them out.
+
+#![expect(unsafe_code, reason = "the SDK, the runtimes and libc call in through C")]
+
+mod binding;
+mod callbacks;
+mod capture_requests;
+mod gate;
+mod guest;
+mod lifecycle;
+mod plugin;
+mod producer;
+mod record;
+mod session;
+mod shared_ids;
+mod symbols;
+mod worker;
+mod wrappers;
+
+pub use lifecycle::rocprofiler_configure;

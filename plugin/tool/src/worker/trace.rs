@@ -1,0 +1,123 @@
+//! The process's timeline and its outputs, opened at the first event.
+
+use roctap_output::{Mode, Output};
+use roctap_timeline::{Event, Gpu, Process, Sink, Timeline, Timestamp};
+
+use super::supervisor::clock_pair;
+use crate::binding::Binding;
+use crate::guest::say;
+use crate::plugin::{self, Plugin};
+
+/// Opens the outputs for the first event that is worth a file, and until then keeps the few that
+/// only describe things.
+pub(super) struct LazyOutput {
+    plugin: &'static Plugin,
+    state: State,
+}
+
+type Description = Box<dyn FnOnce(&mut Output)>;
+
+enum State {
+    Waiting(Vec<Description>),
+    Open(Box<Output>),
+    Failed,
+}
+
+/// Descriptions beyond this many are not worth waiting with.
+const MOST_WAITING: usize = 4096;
+
+pub(super) fn gpus() -> Vec<Gpu> {
+    plugin::bindings().map(Binding::describe_gpus).max_by_key(Vec::len).unwrap_or_default()
+}
+
+fn process(plugin: &Plugin) -> Process {
+    // A forked child has its parent's description.
+    Process { pid: std::process::id(), ..plugin.process.clone() }
+}
+
+pub(super) fn new_timeline(plugin: &'static Plugin) -> Timeline<LazyOutput> {
+    let mut timeline = Timeline::new(LazyOutput { plugin, state: State::Waiting(Vec::new()) });
+    timeline.begin_process(&process(plugin));
+    timeline
+}
+
+impl LazyOutput {
+    pub(super) fn is_open(&self) -> bool {
+        matches!(self.state, State::Open(_))
+    }
+
+    pub(super) fn say_messages(&mut self) {
+        if let State::Open(output) = &mut self.state {
+            output.take_messages().into_iter().for_each(say);
+        }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.state, State::Failed)
+    }
+
+    /// Writes the rest, and says where the trace is and what was lost.
+    pub(super) fn finish(self) {
+        if let State::Open(output) = self.state {
+            say(output.finish());
+        }
+    }
+
+    #[cold]
+    fn accept_unopened(&mut self, event: &Event<'_>) {
+        let State::Waiting(waiting) = &mut self.state else { return };
+        let description: Description = match *event {
+            Event::Process(_) | Event::Clock(_) | Event::Progress(_) | Event::Notice(_) => return,
+            Event::ThreadName(thread, name) => {
+                let name = name.clone();
+                Box::new(move |output| output.accept(&Event::ThreadName(thread, &name)))
+            }
+            Event::ThreadEnd(thread) => {
+                Box::new(move |output| output.accept(&Event::ThreadEnd(thread)))
+            }
+            Event::StreamName(stream, name) => {
+                let name = name.clone();
+                Box::new(move |output| output.accept(&Event::StreamName(stream, &name)))
+            }
+            Event::Gpu(gpu) => {
+                let gpu = gpu.clone();
+                Box::new(move |output| output.accept(&Event::Gpu(&gpu)))
+            }
+            _ => return self.open(event),
+        };
+        if waiting.len() < MOST_WAITING {
+            waiting.push(description);
+        }
+    }
+
+    fn open(&mut self, first: &Event<'_>) {
+        let State::Waiting(waiting) = std::mem::replace(&mut self.state, State::Failed) else {
+            return;
+        };
+        match Output::open(&self.plugin.options.output, Mode::Live) {
+            Err(error) => say(format_args!("not tracing: {error}")),
+            Ok(mut output) => {
+                output.accept(&Event::Process(&process(self.plugin)));
+                output.accept(&Event::Clock(clock_pair()));
+                gpus().iter().for_each(|gpu| output.accept(&Event::Gpu(gpu)));
+                waiting.into_iter().for_each(|describe| describe(&mut output));
+                output.accept(first);
+                self.state = State::Open(Box::new(output));
+            }
+        }
+    }
+}
+
+impl Sink for LazyOutput {
+    #[inline]
+    fn accept(&mut self, event: &Event<'_>) {
+        match &mut self.state {
+            State::Open(output) => output.accept(event),
+            _ => self.accept_unopened(event),
+        }
+    }
+}
+
+pub(super) fn now() -> Timestamp {
+    Timestamp(plugin::now())
+}

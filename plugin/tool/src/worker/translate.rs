@@ -1,0 +1,346 @@
+//! Turns records into the timeline's calls, ranges and launches.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use roctap_timeline::{
+    Allocation, Argument, Call, Category, ClockPair, CopyDirection, CorrelationId, Dim3, Event,
+    Gpu, GpuId, Interval, Kernel, KernelSymbol, Launch, MemoryCopy, Name, Names, Notice, Oddities,
+    StreamId, ThreadId, Timeline, Timestamp, Value, Work, WorkKey,
+};
+
+use super::collectives::Communicators;
+use super::sites::Sites;
+use super::streams::Streams;
+use super::trace::{self, LazyOutput};
+use crate::guest::say;
+use crate::plugin::Plugin;
+use crate::producer::OpenCall;
+use crate::record::{Purpose, Record, Site, What};
+use crate::symbols;
+
+/// Demangled kernels are kept until their names take this many bytes.
+const KERNEL_CACHE_BYTES: usize = 8 << 20;
+/// The rounds that an end waits for its beginning, which another thread sends.
+const ROUNDS_OF_PATIENCE: u8 = 2;
+
+/// What a thread's earlier records mean for its next.
+pub(super) struct ThreadState {
+    id: ThreadId,
+    /// The calls that it has sent; the same count as its own.
+    calls: u64,
+    /// Whether its next call has been begun before it was sent.
+    next_call_begun: bool,
+    text: Vec<u8>,
+    next_stream: Option<StreamId>,
+    next_collective: Vec<Argument>,
+    latest: Timestamp,
+}
+
+impl ThreadState {
+    pub(super) fn new(id: ThreadId) -> Self {
+        Self {
+            id,
+            calls: 0,
+            next_call_begun: false,
+            text: Vec::new(),
+            next_stream: None,
+            next_collective: Vec::new(),
+            latest: Timestamp(0),
+        }
+    }
+}
+
+pub(super) struct Translator {
+    plugin: &'static Plugin,
+    timeline: Timeline<LazyOutput>,
+    sites: Sites,
+    streams: Streams,
+    communicators: Communicators,
+    names: Names,
+    kernels: HashMap<u32, Arc<KernelSymbol>>,
+    kernel_bytes: usize,
+    /// Ends whose beginnings have not come, with the rounds that they have waited.
+    early_ends: Vec<(Record, u8)>,
+    correlation_ids: u64,
+    launch_calls: u64,
+    kernels_finished: u64,
+}
+
+fn gpu_id(number: Option<u8>) -> Option<GpuId> {
+    number.map(|number| GpuId(number.into()))
+}
+
+fn failure(result: i32) -> Option<Argument> {
+    (result != 0).then(|| Argument { key: "result", value: Value::Signed(result.into()) })
+}
+
+impl Translator {
+    pub(super) fn new(plugin: &'static Plugin) -> Self {
+        Self {
+            plugin,
+            timeline: trace::new_timeline(plugin),
+            sites: Sites::default(),
+            streams: Streams::default(),
+            communicators: Communicators::default(),
+            names: Names::default(),
+            kernels: HashMap::default(),
+            kernel_bytes: 0,
+            early_ends: Vec::new(),
+            correlation_ids: 0,
+            launch_calls: 0,
+            kernels_finished: 0,
+        }
+    }
+
+    #[inline]
+    pub(super) fn deliver(&mut self, thread: &mut ThreadState, record: &Record) {
+        let time = Timestamp(record.time);
+        thread.latest = thread.latest.max(time);
+        match record.what {
+            What::Call { site, stream, end, result } => {
+                thread.calls += 1;
+                if std::mem::take(&mut thread.next_call_begun) {
+                    return self.timeline.end_call(thread.id, Timestamp(end), failure(result));
+                }
+                let mut call = self.call(thread, site, stream, Interval::new(time.0, end));
+                call.arguments.extend(failure(result));
+                self.timeline.call(call);
+            }
+            What::Begin { site, stream } => {
+                thread.calls += 1;
+                if !std::mem::take(&mut thread.next_call_begun) {
+                    let call = self.call(thread, site, stream, Interval::at(time));
+                    self.timeline.begin_call(call);
+                }
+            }
+            What::End { result } => self.timeline.end_call(thread.id, time, failure(result)),
+            What::NextStream(handle) => thread.next_stream = self.streams.id(handle, thread.id),
+            What::StreamDestroyed(handle) => self.streams.destroy(handle),
+            What::Text { ref bytes, length, purpose } => {
+                thread.text.extend_from_slice(&bytes[..length.into()]);
+                self.use_text(thread, time, purpose);
+            }
+            What::Pop => self.timeline.pop_range(thread.id, time),
+            What::Start(range) => {
+                let text = self.take_text(thread);
+                self.timeline.start_range(range, thread.id, time, text, None);
+            }
+            What::StreamName(handle) => {
+                let name = self.take_text(thread);
+                if let Some(stream) = self.streams.id(handle, thread.id) {
+                    self.timeline.emit(&Event::StreamName(stream, &name));
+                }
+            }
+            What::GpuName(number) => {
+                let name = Some(self.take_text(thread).to_string());
+                if let Some(gpu) = trace::gpus().into_iter().nth(number as usize) {
+                    self.timeline.emit(&Event::Gpu(&Gpu { name, ..gpu }));
+                }
+            }
+            What::Stop(_) | What::Finished { .. } => {
+                if !self.end(record) {
+                    self.early_ends.push((*record, 0));
+                }
+            }
+            What::Dispatch { id, kernel, queue, gpu, grid, workgroup, lds, scratch } => {
+                let kernel = Kernel {
+                    symbol: self.kernel(kernel),
+                    dispatch_id: id,
+                    queue: queue.into(),
+                    grid: Dim3(grid),
+                    workgroup: Dim3(workgroup.map(u32::from)),
+                    lds_bytes: lds,
+                    scratch_bytes: scratch,
+                };
+                self.launch(
+                    thread,
+                    time,
+                    WorkKey::Dispatch(id),
+                    Launch::new(Work::Kernel(kernel), gpu_id(gpu)),
+                );
+            }
+            What::Copy { id, direction, bytes, source, destination } => {
+                let copy = MemoryCopy {
+                    direction,
+                    bytes: Some(bytes),
+                    source: gpu_id(source),
+                    destination: gpu_id(destination),
+                };
+                let gpu = if direction == CopyDirection::HostToDevice {
+                    copy.destination
+                } else {
+                    copy.source
+                };
+                self.launch(thread, time, WorkKey::Other(id), Launch::new(Work::Copy(copy), gpu));
+            }
+            What::Allocation { operation, gpu, end, address, bytes, shown } => {
+                let allocation = Allocation {
+                    operation,
+                    gpu: gpu_id(gpu),
+                    thread: Some(thread.id),
+                    interval: Interval::new(time.0, end),
+                    address,
+                    bytes: Some(bytes).filter(|&bytes| bytes != 0),
+                    correlation: None,
+                    oddities: Oddities::NONE,
+                };
+                if shown {
+                    self.timeline.allocation(allocation)
+                } else {
+                    self.timeline.hidden_allocation(allocation)
+                }
+            }
+            What::Collective { communicator, count, data_type, peer, involves_all } => {
+                let arguments =
+                    self.communicators.describe(communicator, count, data_type, peer, involves_all);
+                thread.next_collective = arguments;
+            }
+            What::Communicator { handle, origin } => self.communicators.add(handle, origin),
+            What::CommunicatorDestroyed(handle) => self.communicators.remove(handle),
+        }
+    }
+
+    /// Begins the call that a thread is in, if it is the next that the thread will send.
+    pub(super) fn begin_unsent_call(&mut self, thread: &mut ThreadState, open: OpenCall) {
+        if open.serial == thread.calls + 1 && !thread.next_call_begun {
+            thread.next_call_begun = true;
+            let call =
+                self.call(thread, open.site, open.stream, Interval::at(Timestamp(open.start)));
+            self.timeline.begin_call(call);
+        }
+    }
+
+    pub(super) fn end_thread(&mut self, thread: &ThreadState) {
+        self.streams.end_thread(thread.id);
+        self.timeline.end_thread(thread.id, thread.latest);
+    }
+
+    /// Everything sent before `now` has been delivered.
+    pub(super) fn end_round(&mut self, now: u64) {
+        let mut early_ends = std::mem::take(&mut self.early_ends);
+        // What is left in the end began during a pause.
+        early_ends.retain_mut(|(record, rounds)| {
+            *rounds += 1;
+            !self.end(record) && *rounds <= ROUNDS_OF_PATIENCE
+        });
+        self.early_ends = early_ends;
+        self.timeline.advance(Timestamp(now));
+        self.timeline.sink().say_messages();
+    }
+
+    pub(super) fn note_gate(&mut self, open: bool) {
+        if self.timeline.sink().is_open() {
+            self.notice(if open { "tracing resumed" } else { "tracing paused" });
+        }
+    }
+
+    pub(super) fn note_clock(&mut self, pair: ClockPair) {
+        self.timeline.emit(&Event::Clock(pair));
+    }
+
+    pub(super) fn notice(&mut self, text: &str) {
+        self.timeline.emit(&Event::Notice(&Notice {
+            time: trace::now(),
+            text: Name::new(text),
+            lost_events: 0,
+        }));
+    }
+
+    pub(super) fn has_failed(&mut self) -> bool {
+        self.timeline.sink().has_failed()
+    }
+
+    pub(super) fn finish(mut self) {
+        if self.plugin.domains.kernels && self.launch_calls > 0 && self.kernels_finished == 0 {
+            let text = format!(
+                "the program launched {} kernels, but rocprofiler-sdk reported none as finished; try `roctap doctor`",
+                self.launch_calls
+            );
+            say(&text);
+            self.notice(&text);
+        }
+        self.timeline.advance(trace::now());
+        self.timeline.close().finish();
+    }
+
+    #[inline]
+    fn call(
+        &mut self,
+        thread: &mut ThreadState,
+        site: Site,
+        stream: u64,
+        interval: Interval,
+    ) -> Call {
+        let function = self.sites.function(site);
+        self.launch_calls += u64::from(function.launches_kernels);
+        let mut call = Call::new(function.category, function.name.clone(), thread.id, interval);
+        call.stream = self.streams.id(stream, thread.id);
+        // Of RCCL's calls, those with a stream are the ones that move data.
+        if function.category == Category::RcclApi && call.stream.is_some() {
+            call.arguments = std::mem::take(&mut thread.next_collective);
+        }
+        call.correlation = self.next_correlation_id();
+        call
+    }
+
+    fn next_correlation_id(&mut self) -> Option<CorrelationId> {
+        self.correlation_ids += 1;
+        CorrelationId::new(self.correlation_ids)
+    }
+
+    fn launch(&mut self, thread: &mut ThreadState, time: Timestamp, key: WorkKey, launch: Launch) {
+        let correlation =
+            if self.timeline.is_in_call(thread.id) { None } else { self.next_correlation_id() };
+        let stream = thread.next_stream.take();
+        self.timeline.launch(
+            key,
+            Launch { thread: Some(thread.id), time: Some(time), stream, correlation, ..launch },
+        );
+    }
+
+    /// Returns whether what the record ends is known.
+    fn end(&mut self, record: &Record) -> bool {
+        match record.what {
+            What::Stop(range) => self.timeline.stop_range(range, Timestamp(record.time)),
+            What::Finished { key, start } => {
+                self.kernels_finished += u64::from(matches!(key, WorkKey::Dispatch(_)));
+                self.timeline.finish(key, Interval::new(start, record.time))
+            }
+            _ => true,
+        }
+    }
+
+    fn use_text(&mut self, thread: &mut ThreadState, time: Timestamp, purpose: Purpose) {
+        if purpose == Purpose::Later {
+            return;
+        }
+        let text = self.take_text(thread);
+        match purpose {
+            Purpose::Push => self.timeline.push_range(thread.id, time, text, None),
+            Purpose::Mark => self.timeline.mark(thread.id, time, text),
+            Purpose::ThreadName | Purpose::Later => {
+                self.timeline.emit(&Event::ThreadName(thread.id, &text))
+            }
+        }
+    }
+
+    fn take_text(&mut self, thread: &mut ThreadState) -> Name {
+        let text = self.names.intern(&String::from_utf8_lossy(&thread.text));
+        thread.text.clear();
+        text
+    }
+
+    fn kernel(&mut self, id: u32) -> Arc<KernelSymbol> {
+        if self.kernel_bytes > KERNEL_CACHE_BYTES {
+            self.kernels.clear();
+            self.kernel_bytes = 0;
+        }
+        let symbol = self.kernels.entry(id).or_insert_with(|| {
+            let symbol = symbols::resolve(id.into());
+            self.kernel_bytes += symbol.name.len() + 256;
+            Arc::new(symbol)
+        });
+        Arc::clone(symbol)
+    }
+}
