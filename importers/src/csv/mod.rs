@@ -6,6 +6,8 @@ mod split;
 mod tables;
 
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::thread;
 
 use header::Column;
 pub(crate) use header::{Header, Layout};
@@ -14,10 +16,37 @@ use crate::Error;
 use crate::input::{Input, Progress, for_each_file};
 use crate::store::Store;
 
-/// Reads the tables of one run.
+/// Reads the tables of one run: those of calls on one thread, and the rest on another.
 pub(crate) fn load(paths: &[PathBuf], progress: Progress<'_>) -> Result<Store, Error> {
+    let (sender, receiver) = mpsc::channel();
+    let [host, rest] = thread::scope(|scope| {
+        let threads = [(0, sender.clone()), (1, sender)].map(|(side, sender)| {
+            let is_wanted = move |layout| (layout == Layout::Calls) == (side == 0);
+            scope.spawn(move || read(paths, is_wanted, &|bytes| _ = sender.send((side, bytes))))
+        });
+        let mut done = [0; 2];
+        for (side, bytes) in receiver {
+            done[side] = bytes;
+            progress(done[0] + done[1]);
+        }
+        threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    });
+    Ok(host?.with_gpu_side_of(rest?))
+}
+
+fn read(
+    paths: &[PathBuf],
+    is_wanted: impl Fn(Layout) -> bool,
+    progress: Progress<'_>,
+) -> Result<Store, Error> {
     let mut reader = tables::Reader::new(Store::new(&paths[0]));
-    for_each_file(paths, progress, |path, progress| {
+    let mut wanted = Vec::new();
+    for path in paths {
+        if is_wanted(take_header(&mut Input::text(path, &|_| {})?)?.layout) {
+            wanted.push(path.clone());
+        }
+    }
+    for_each_file(&wanted, progress, |path, progress| {
         let mut input = Input::text(path, progress)?;
         let header = take_header(&mut input)?;
         let cut = rows::for_each_row(&mut input, &header, |row| reader.take(header.layout, row))?;

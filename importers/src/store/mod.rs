@@ -150,6 +150,24 @@ impl Store {
         Self { path: path.into(), ..Self::default() }
     }
 
+    /// Joins a store that has only host rows with one that has none.
+    pub(crate) fn with_gpu_side_of(mut self, mut other: Self) -> Self {
+        self.warnings.append(&mut other.warnings);
+        self.left_out.append(&mut other.left_out);
+        if self.setting.process.pid == 0 {
+            self.setting = other.setting;
+        }
+        let rows = Rows {
+            host: self.rows.host,
+            count: self.rows.count + other.rows.count,
+            first: first_moment(self.rows.first, other.rows.first),
+            last: self.rows.last.max(other.rows.last),
+            ..other.rows
+        };
+        let tables = Tables { functions: self.tables.functions, ..other.tables };
+        Self { agents: other.agents, gpus: other.gpus, tables, rows, ..self }
+    }
+
     pub(crate) fn function(&mut self, role: Role, name: &str) -> u32 {
         self.function_index(Function::new(role, name))
     }

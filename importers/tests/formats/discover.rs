@@ -58,6 +58,22 @@ fn files_are_grouped_by_run() {
 }
 
 #[test]
+fn a_loaded_run_knows_its_span_and_progress_rises_to_its_size() {
+    let run =
+        folder(&[("hip_api_trace.csv", HIP.as_bytes()), ("kernel_trace.csv", KERNELS.as_bytes())]);
+    let recording = &discover(&[run.path().into()], &ImportOptions::default()).unwrap()[0];
+    let reports = std::cell::RefCell::new(Vec::new());
+    let process = &recording.load(&|bytes| reports.borrow_mut().push(bytes)).unwrap()[0];
+    assert_eq!(
+        (process.span(), process.summary().events),
+        (Some(roctap_timeline::Interval::new(1100, 2500)), 3)
+    );
+    let reports = reports.into_inner();
+    assert!(reports.is_sorted() && reports.len() > 2, "{reports:?}");
+    assert_eq!(reports.last(), Some(&((HIP.len() + KERNELS.len()) as u64)));
+}
+
+#[test]
 fn what_is_no_recording_is_an_error() {
     assert!(import_file("a.txt", "text").unwrap_err().starts_with("a.txt: not a recording"));
     assert!(import_file("a.json", "{\"a\":1}").unwrap_err().starts_with("a.json: not a recording"));
