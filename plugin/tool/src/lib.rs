@@ -17,7 +17,9 @@ mod record;
 mod session;
 mod shared_ids;
 mod symbols;
+mod ucx;
 mod worker;
 mod wrappers;
 
 pub use lifecycle::rocprofiler_configure;
+pub use ucx::roctap_ucx_report;

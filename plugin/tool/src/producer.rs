@@ -164,13 +164,25 @@ impl Producer {
 
     #[inline]
     pub(crate) fn exit_call(&self, serial: u64, result: i32) {
+        let whole = |OpenCall { site, stream, .. }, end| What::Call { site, stream, end, result };
+        self.exit_call_as(serial, whole, What::End { result });
+    }
+
+    /// Sends the `whole` call, given its end, or else only the `rest` of one that has been begun.
+    #[inline]
+    pub(crate) fn exit_call_as(
+        &self,
+        serial: u64,
+        whole: impl FnOnce(OpenCall, u64) -> What,
+        rest: What,
+    ) {
         let end = plugin::now();
         match self.watch.open_call() {
-            Some(OpenCall { serial: open, start, stream, site }) if open == serial => {
+            Some(open) if open.serial == serial => {
                 self.watch.serial.store(0, Ordering::Relaxed);
-                self.put(Record { time: start, what: What::Call { site, stream, end, result } });
+                self.put(Record { time: open.start, what: whole(open, end) });
             }
-            _ => self.send(end, What::End { result }),
+            _ => self.send(end, rest),
         }
     }
 

@@ -1,6 +1,7 @@
 //! What the program's threads send to the worker.
 
 use roctap_timeline::{AllocationOperation, CopyDirection, WorkKey};
+use roctap_ucx_report as ucx;
 
 /// The bytes of text in one record.
 pub(crate) const TEXT_PIECE: usize = 45;
@@ -22,6 +23,13 @@ const _: () = assert!(size_of::<Record>() == 56);
 pub(crate) struct Site(pub(crate) u16);
 
 impl Site {
+    /// The kind of UCX's functions, which the SDK knows nothing of.
+    pub(crate) const UCX: u32 = 0;
+
+    pub(crate) fn ucx(function: ucx::Function) -> Self {
+        Self::new(Self::UCX, function as usize)
+    }
+
     pub(crate) fn new(kind: u32, operation: usize) -> Self {
         Self((kind as u16) << 12 | operation as u16 & 0xfff)
     }
@@ -112,6 +120,14 @@ pub(crate) enum What {
         origin: Origin,
     },
     CommunicatorDestroyed(u64),
+    /// These two stand for `Call` and `End`.
+    UcxCall {
+        call: ucx::Call,
+        end: u64,
+    },
+    UcxEnd(ucx::Call),
+    UcxCompleted(ucx::Completion),
+    UcxPolled(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -7,6 +7,7 @@ mod streams;
 mod supervisor;
 mod trace;
 mod translate;
+mod ucx;
 
 use std::time::Duration;
 

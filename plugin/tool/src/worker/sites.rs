@@ -34,10 +34,15 @@ fn list(site: Site) -> Vec<Function> {
     let (category, known) = match site.kind() {
         kind::HIP_RUNTIME_API => (Category::HipApi, tables::HIP_RUNTIME.as_slice()),
         kind::HIP_COMPILER_API => (Category::HipApi, tables::HIP_COMPILER.as_slice()),
+        Site::UCX => (Category::UcxApi, [].as_slice()),
         kind::RCCL_API => (Category::RcclApi, tables::RCCL.as_slice()),
         _ => (Category::HsaApi, [].as_slice()),
     };
     let mut names: Vec<String> = known.iter().map(|slot| slot.name.to_owned()).collect();
+    if category == Category::UcxApi {
+        names
+            .extend(roctap_ucx_report::Function::ALL.iter().map(|function| function.name().into()));
+    }
     if site.operation() >= names.len() {
         let from_sdk: Vec<(u32, String)> = plugin::bindings()
             .flat_map(|binding| binding.sdk.operations(site.kind()).unwrap_or_default())

@@ -13,10 +13,11 @@ use super::collectives::Communicators;
 use super::sites::Sites;
 use super::streams::Streams;
 use super::trace::{self, LazyOutput};
+use super::ucx::{self, Submission, Transfers};
 use crate::guest::say;
 use crate::plugin::Plugin;
 use crate::producer::OpenCall;
-use crate::record::{Purpose, Record, Site, What};
+use crate::record::{NO_STREAM, Purpose, Record, Site, What};
 use crate::symbols;
 
 /// Demangled kernels are kept until their names take this many bytes.
@@ -34,6 +35,8 @@ pub(super) struct ThreadState {
     text: Vec<u8>,
     next_stream: Option<StreamId>,
     next_collective: Vec<Argument>,
+    /// The start and the id of each UCX call that it is in, outermost first.
+    ucx_calls: Vec<(Timestamp, Option<CorrelationId>)>,
     latest: Timestamp,
 }
 
@@ -46,6 +49,7 @@ impl ThreadState {
             text: Vec::new(),
             next_stream: None,
             next_collective: Vec::new(),
+            ucx_calls: Vec::new(),
             latest: Timestamp(0),
         }
     }
@@ -57,6 +61,7 @@ pub(super) struct Translator {
     sites: Sites,
     streams: Streams,
     communicators: Communicators,
+    transfers: Transfers,
     names: Names,
     kernels: HashMap<u32, Arc<KernelSymbol>>,
     kernel_bytes: usize,
@@ -83,6 +88,7 @@ impl Translator {
             sites: Sites::default(),
             streams: Streams::default(),
             communicators: Communicators::default(),
+            transfers: Transfers::default(),
             names: Names::default(),
             kernels: HashMap::default(),
             kernel_bytes: 0,
@@ -99,13 +105,13 @@ impl Translator {
         thread.latest = thread.latest.max(time);
         match record.what {
             What::Call { site, stream, end, result } => {
-                thread.calls += 1;
-                if std::mem::take(&mut thread.next_call_begun) {
-                    return self.timeline.end_call(thread.id, Timestamp(end), failure(result));
-                }
-                let mut call = self.call(thread, site, stream, Interval::new(time.0, end));
-                call.arguments.extend(failure(result));
-                self.timeline.call(call);
+                self.whole_call(
+                    thread,
+                    site,
+                    stream,
+                    Interval::new(time.0, end),
+                    failure(result).into_iter().collect(),
+                );
             }
             What::Begin { site, stream } => {
                 thread.calls += 1;
@@ -198,6 +204,19 @@ impl Translator {
             }
             What::Communicator { handle, origin } => self.communicators.add(handle, origin),
             What::CommunicatorDestroyed(handle) => self.communicators.remove(handle),
+            What::UcxCall { call, end } => {
+                let (site, interval) = (Site::ucx(call.function), Interval::new(time.0, end));
+                self.whole_call(thread, site, NO_STREAM, interval, ucx::call_arguments(call));
+                self.submit_transfer(thread, call, interval.end);
+            }
+            What::UcxEnd(call) => {
+                self.timeline.end_call(thread.id, time, ucx::call_arguments(call));
+                self.submit_transfer(thread, call, time);
+            }
+            What::UcxCompleted(completion) => {
+                self.transfers.complete(time, completion, self.timeline.sink())
+            }
+            What::UcxPolled(polls) => self.transfers.count_polls(time, polls, self.timeline.sink()),
         }
     }
 
@@ -225,6 +244,7 @@ impl Translator {
             !self.end(record) && *rounds <= ROUNDS_OF_PATIENCE
         });
         self.early_ends = early_ends;
+        self.transfers.advance(Timestamp(now), self.timeline.sink());
         self.timeline.advance(Timestamp(now));
         self.timeline.sink().say_messages();
     }
@@ -260,6 +280,7 @@ impl Translator {
             say(&text);
             self.notice(&text);
         }
+        self.transfers.finish(trace::now(), self.timeline.sink());
         self.timeline.advance(trace::now());
         self.timeline.close().finish();
     }
@@ -281,7 +302,50 @@ impl Translator {
             call.arguments = std::mem::take(&mut thread.next_collective);
         }
         call.correlation = self.next_correlation_id();
+        if call.category == Category::UcxApi {
+            thread.ucx_calls.push((interval.start, call.correlation));
+        }
         call
+    }
+
+    #[inline]
+    fn whole_call(
+        &mut self,
+        thread: &mut ThreadState,
+        site: Site,
+        stream: u64,
+        interval: Interval,
+        mut arguments: Vec<Argument>,
+    ) {
+        thread.calls += 1;
+        if std::mem::take(&mut thread.next_call_begun) {
+            return self.timeline.end_call(thread.id, interval.end, arguments);
+        }
+        let mut call = self.call(thread, site, stream, interval);
+        if call.arguments.is_empty() {
+            call.arguments = arguments;
+        } else {
+            call.arguments.append(&mut arguments);
+        }
+        self.timeline.call(call);
+    }
+
+    /// The thread's innermost UCX call has ended.
+    fn submit_transfer(
+        &mut self,
+        thread: &mut ThreadState,
+        call: roctap_ucx_report::Call,
+        end: Timestamp,
+    ) {
+        if let Some((start, correlation)) = thread.ucx_calls.pop() {
+            let submission = Submission {
+                call,
+                thread: thread.id,
+                interval: Interval { start, end },
+                correlation,
+            };
+            self.transfers.submit(submission, self.timeline.sink());
+        }
     }
 
     fn next_correlation_id(&mut self) -> Option<CorrelationId> {
