@@ -95,6 +95,11 @@ impl<'a> Reader<'a> {
             let (start, end) = (number(row, 1)?, number(row, 2)?);
             let marker = (api == Category::MarkerApi).then_some(text(row, 7)?);
             let marker = marker.and_then(|data| serde_json::from_str::<Marker>(&data).ok());
+            // Some writers put the text in place of the function's name.
+            let is_text =
+                domain.starts_with("MARKER_CORE") && !name.is_empty() && !name.starts_with("roctx");
+            let marker = marker.or_else(|| is_text.then(|| Marker { message: name.to_string() }));
+            let name = if is_text { "".into() } else { name };
             let role = match (sdk_names::role(api, &name), &marker) {
                 (Role::Call(_), Some(marker)) if marker.message != name => {
                     sdk_names::marker_role(start, end)

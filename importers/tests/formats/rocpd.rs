@@ -6,7 +6,7 @@ use crate::{folder, import};
 const RUN: &str = r#"
 CREATE TABLE rocpd_string@ (id INTEGER PRIMARY KEY, string);
 INSERT INTO rocpd_string@ VALUES (1, 'HIP_RUNTIME_API_EXT'), (2, 'hipLaunchKernel'), (3, 'MARKER_CORE_RANGE_API'),
-    (4, 'roctxThreadRangeA'), (5, 'MEMORY_COPY_HOST_TO_DEVICE'), (6, 'OMPT');
+    (4, 'roctxThreadRangeA'), (5, 'MEMORY_COPY_HOST_TO_DEVICE'), (6, 'OMPT'), (7, 'load');
 CREATE TABLE rocpd_info_node@ (id, hostname);
 CREATE TABLE rocpd_info_process@ (id, nid, pid, command, environment);
 INSERT INTO rocpd_info_process@ VALUES (1, 1, PID, 'secret --token', '{"KEY":"secret"}');
@@ -20,11 +20,12 @@ CREATE TABLE rocpd_info_pmc@ (id, name);
 INSERT INTO rocpd_info_pmc@ VALUES (3, 'SQ_WAVES');
 CREATE TABLE rocpd_event@ (id INTEGER PRIMARY KEY, category_id, stack_id, extdata);
 INSERT INTO rocpd_event@ VALUES (1, 1, 2, '{}'), (2, 3, 1, '{"message":"step"}'), (3, 3, 3, '{"message":"tick"}'),
-    (4, 0, 2, '{}'), (5, 0, 4, '{}'), (6, 6, 5, '{}');
+    (4, 0, 2, '{}'), (5, 0, 4, '{}'), (6, 6, 5, '{}'), (7, 3, 6, '{}');
 CREATE TABLE rocpd_arg@ (event_id, position, name, value);
 INSERT INTO rocpd_arg@ VALUES (1, 1, 'shared', '16'), (1, 0, 'function', '0x20'), (2, 0, 'message', 'step');
 CREATE TABLE rocpd_region@ (pid, tid, start, end, name_id, event_id);
-INSERT INTO rocpd_region@ VALUES (1, 1, 100, 140, 4, 2), (1, 1, 110, 120, 2, 1), (1, 1, 150, 160, 6, 6);
+INSERT INTO rocpd_region@ VALUES (1, 1, 100, 140, 4, 2), (1, 1, 110, 120, 2, 1), (1, 1, 150, 160, 6, 6),
+    (1, 1, 170, 180, 7, 7);
 CREATE TABLE rocpd_track@ (id, pid, tid);
 INSERT INTO rocpd_track@ VALUES (1, 1, 1);
 CREATE TABLE rocpd_sample@ (track_id, timestamp, event_id);
@@ -65,6 +66,7 @@ fn every_table_of_every_run_is_read_and_the_folder_is_left_alone() {
             "hip_api hipLaunchKernel 110..120 thread 8 function=0x20 shared=16",
             "mark tick 130",
             "PushPop step 100..140",
+            "PushPop load 170..180",
             "counter SQ_WAVES 200..250 3.5",
             "kernel k() 8x2x1 200..250 gpu 0 from 110 in range 1",
             "copy HostToDevice Some(64) 300..310 gpu 0",
