@@ -70,7 +70,7 @@ impl Describer {
                 let line = frame.location.and_then(|place| place.file.zip(place.line));
                 frames.push(Frame {
                     function: symbol.map(|symbol| self.demangle(&symbol)),
-                    line: line.map(|(file, line)| (self.names.intern(file), line)),
+                    line: line.map(|(file, line)| (self.file(file), line)),
                 });
             }
         }
@@ -82,6 +82,11 @@ impl Describer {
         frames.reverse();
         frames.shrink_to_fit();
         frames
+    }
+
+    /// Without the `./` that each relative step of a build adds.
+    fn file(&mut self, path: &str) -> Name {
+        self.names.intern(path.trim_start_matches("./"))
     }
 
     fn demangle(&mut self, symbol: &str) -> Name {

@@ -1,18 +1,15 @@
 //! The decoded thread trace of one dispatch, in shader cycles and bounded memory.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufWriter, Write};
-use std::sync::Mutex;
+use std::io::{self, Write};
 
 use bytemuck::{Pod, Zeroable};
 use roctap_timeline::{Location, Name, Place, ThreadTraceSummary, short_name};
-use tempfile::SpooledTempFile;
 
 use super::abi::CATEGORY_CONTEXT;
 use super::clock::{Clocks, Engine};
+use super::stored::{Stored, Writer};
 
-/// A larger capture goes to a temporary file.
-const IN_MEMORY_BYTES: usize = 4 << 20;
 const MOST_STALLED: usize = 10;
 
 /// An instruction that a wave executed.
@@ -77,8 +74,8 @@ pub(super) struct StoredOccupancy {
 
 /// The thread trace of one dispatch, in shader cycles.
 pub struct Capture {
-    pub(super) waves: Mutex<SpooledTempFile>,
-    pub(super) occupancy: Mutex<SpooledTempFile>,
+    pub(super) waves: Stored,
+    pub(super) occupancy: Stored,
     pub(super) occupancy_events: u64,
     pub(super) places: Vec<Location>,
     pub(super) clocks: Clocks,
@@ -95,6 +92,13 @@ impl Capture {
     /// Says that the capture is known to have overflowed, whatever the decoder saw.
     pub fn mark_partial(&mut self) {
         self.summary.partial = true;
+    }
+
+    /// Moves its records behind those of `other`, so that many captures need no more memory or
+    /// open files than one.
+    pub fn store_with(&mut self, other: &Self) -> io::Result<()> {
+        self.waves.move_behind(&other.waves)?;
+        self.occupancy.move_behind(&other.occupancy)
     }
 
     /// The instructions whose address is unknown, for want of their code object or a disassembler.
@@ -117,8 +121,8 @@ impl Capture {
 
 /// Collects a [`Capture`]. An error of its temporary files is kept for [`Self::finish`].
 pub struct CaptureBuilder {
-    waves: BufWriter<SpooledTempFile>,
-    occupancy: BufWriter<SpooledTempFile>,
+    waves: Writer,
+    occupancy: Writer,
     occupancy_events: u64,
     failure: io::Result<()>,
     /// Those of the wave that has not ended.
@@ -134,10 +138,9 @@ pub struct CaptureBuilder {
 
 impl Default for CaptureBuilder {
     fn default() -> Self {
-        let file = || BufWriter::with_capacity(64 << 10, SpooledTempFile::new(IN_MEMORY_BYTES));
         Self {
-            waves: file(),
-            occupancy: file(),
+            waves: Stored::writer(),
+            occupancy: Stored::writer(),
             occupancy_events: 0,
             failure: Ok(()),
             instructions: Vec::new(),
@@ -245,8 +248,8 @@ impl CaptureBuilder {
         stalled.sort_by_key(|(location, cycles)| (std::cmp::Reverse(*cycles), location.address));
         self.summary.most_stalled = stalled.into_iter().take(MOST_STALLED).cloned().collect();
         Ok(Capture {
-            waves: Mutex::new(self.waves.into_inner()?),
-            occupancy: Mutex::new(self.occupancy.into_inner()?),
+            waves: Stored::new(self.waves)?,
+            occupancy: Stored::new(self.occupancy)?,
             occupancy_events: self.occupancy_events,
             places: self.places.into_iter().map(|(location, _)| location).collect(),
             clocks: Clocks::new(self.engines, self.realtime_hertz),

@@ -11,6 +11,7 @@ mod file_names;
 mod header;
 mod library;
 mod place;
+mod stored;
 
 pub use capture::{Capture, CaptureBuilder, RecordedInstruction, RecordedWave};
 pub use decoder::{DecodeError, Decoder};

@@ -1,7 +1,7 @@
 //! Puts a capture on the host clock.
 
-use std::io::{self, BufReader, Read, Seek};
-use std::sync::{Arc, PoisonError};
+use std::io::{self, Read};
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use roctap_timeline::{
@@ -79,9 +79,7 @@ impl Capture {
         let (kernel, partial) = (kernel.or_else(|| self.kernel()), self.summary.partial);
         let dispatch = Arc::new(TracedDispatch { gpu, dispatch_id, kernel, fitted, partial });
 
-        let mut file = self.waves.lock().unwrap_or_else(PoisonError::into_inner);
-        file.rewind()?;
-        let mut file = BufReader::new(&mut *file);
+        let mut file = self.waves.reader();
         let mut stored = Vec::new();
         for _ in 0..self.summary.waves {
             let StoredWave { wave, instructions } = read(&mut file)?;
@@ -105,9 +103,7 @@ impl Capture {
             }));
         }
 
-        let mut file = self.occupancy.lock().unwrap_or_else(PoisonError::into_inner);
-        file.rewind()?;
-        let mut file = BufReader::new(&mut *file);
+        let mut file = self.occupancy.reader();
         for _ in 0..self.occupancy_events {
             let StoredOccupancy { cycle, waves, engine } = read(&mut file)?;
             take(Placed::Occupancy(Occupancy {
