@@ -18,4 +18,5 @@ mod libraries;
 mod thread_trace;
 
 pub use code_object::{CodeObject, CodeObjects, FileRange, Image, Storage};
+pub use disassembly::load_disassembler;
 pub use thread_trace::*;

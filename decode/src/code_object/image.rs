@@ -54,6 +54,12 @@ impl From<Vec<u8>> for Image {
     }
 }
 
+impl From<Arc<[u8]>> for Image {
+    fn from(bytes: Arc<[u8]>) -> Self {
+        Self(Held::Memory(bytes))
+    }
+}
+
 impl From<FileRange> for Image {
     fn from(range: FileRange) -> Self {
         let stamp = range.path.metadata().ok().filter(Metadata::is_file).as_ref().map(Stamp::of);
@@ -74,7 +80,9 @@ impl Image {
         }
     }
 
-    pub(super) fn len(&self) -> u64 {
+    /// Its size in bytes.
+    #[expect(clippy::len_without_is_empty)]
+    pub fn len(&self) -> u64 {
         match &self.0 {
             Held::Memory(bytes) => bytes.len() as u64,
             Held::File(part) => part.len(),

@@ -14,6 +14,14 @@ pub(crate) trait Disassembler: Send {
     fn instruction(&mut self, code: &[u8]) -> Option<(String, u8)>;
 }
 
+/// Loads now the library that disassembles for a GPU such as `gfx942`. Returns whether there is one.
+pub fn load_disassembler(architecture: &str) -> bool {
+    let mut disassemblers = Disassemblers::default();
+    let found = Processor::named(architecture).and_then(|processor| disassemblers.of(processor));
+    // The first instruction makes the library set up the rest of its state.
+    found.map(|each| each.instruction(&[0; LONGEST_INSTRUCTION_BYTES as usize])).is_some()
+}
+
 /// A disassembler for each processor that has been asked for.
 #[derive(Default)]
 pub(crate) struct Disassemblers(Vec<(&'static str, Option<Box<dyn Disassembler>>)>);

@@ -7,6 +7,7 @@ mod options;
 mod output;
 mod process;
 mod series;
+mod side_files;
 mod trace_file;
 
 pub use error::Error;
@@ -14,3 +15,4 @@ pub use options::{Format, OutputOptions};
 pub use output::{Mode, Output, Summary};
 pub use process::this_process;
 pub use series::write_new;
+pub use side_files::SideFiles;

@@ -17,7 +17,7 @@ fn directory_of(path: &Path) -> &Path {
     path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
-fn make_directory_for(path: &Path) -> Result<&Path, Error> {
+pub(crate) fn make_directory_for(path: &Path) -> Result<&Path, Error> {
     let directory = directory_of(path);
     DirBuilder::new()
         .recursive(true)

@@ -4,6 +4,8 @@
 #![forbid(unsafe_code)]
 
 pub mod capture;
+mod sampling;
+mod thread_trace;
 mod tracing;
 mod windows;
 
@@ -13,6 +15,8 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use roctap_output::OutputOptions;
 
+pub use sampling::{SAMPLING_GATE, SamplingMethod, SamplingOptions, SamplingUnit};
+pub use thread_trace::ThreadTraceOptions;
 pub use tracing::{Domains, TracingOptions};
 pub use windows::WindowOptions;
 
@@ -37,6 +41,12 @@ pub struct PluginOptions {
         help_heading = "When to trace"
     )]
     pub sdk_leak_limit: u64,
+    /// PC sampling.
+    #[command(flatten)]
+    pub sampling: SamplingOptions,
+    /// Thread traces.
+    #[command(flatten)]
+    pub thread_trace: ThreadTraceOptions,
 }
 
 impl PluginOptions {
@@ -52,7 +62,9 @@ impl PluginOptions {
             .and_then(|matches| Self::from_arg_matches(&matches));
         parsed.map_err(|error| {
             let message = error.to_string();
-            let line = message.lines().next().unwrap_or_default().trim_start_matches("error: ");
+            let lines = message.lines().map(str::trim).take_while(|line| !line.is_empty());
+            let line = lines.collect::<Vec<_>>().join(" ");
+            let line = line.trim_start_matches("error: ");
             let table = Self::table();
             let names_it = |option: &&clap::Arg| {
                 option.get_long().is_some_and(|flag| line.contains(&format!("'--{flag} ")))
@@ -72,7 +84,9 @@ impl PluginOptions {
                 .filter(|_| matches.value_source(id) == Some(ValueSource::CommandLine))?;
             Some((option.get_env()?.to_owned(), values.collect::<Vec<_>>().join(",".as_ref())))
         };
-        table.get_arguments().filter_map(given).collect()
+        let samples = SamplingOptions::from_arg_matches(matches).is_ok_and(|each| each.is_on());
+        let gate = samples.then(|| (SAMPLING_GATE.into(), "1".into()));
+        table.get_arguments().filter_map(given).chain(gate).collect()
     }
 }
 
@@ -122,6 +136,46 @@ mod tests {
         );
         let narrow = domains("--kernel-trace");
         assert!(narrow.kernels && !narrow.hip_work && !narrow.markers && !narrow.copies);
+    }
+
+    #[test]
+    fn asking_for_samples_opens_the_beta_gate() {
+        let opens = |flags| {
+            PluginOptions::variables(&parse(flags).1).iter().any(|(name, _)| name == SAMPLING_GATE)
+        };
+        let flags = ["--pc-sampling", "--pc-sampling-method HOST_TRAP", "--att", ""];
+        assert_eq!(flags.map(opens), [true, true, false, false]);
+    }
+
+    #[test]
+    fn rocprofv3s_thread_trace_values_are_read() {
+        let flags = "--att --att-shader-engine-mask 0x11 --att-buffer-size 0x6000000 \
+            --kernel-include-regex ^gemm --kernel-exclude-regex half --kernel-iteration-range [2, 4-5] [9]";
+        let options = parse(flags).0.thread_trace;
+        assert_eq!((options.att_shader_engine_mask, options.att_buffer_size), (17, 96 << 20));
+        let names = ["gemm(float)", "gemm(half)", "fast_gemm()"];
+        assert_eq!(names.map(|name| options.selects_kernel(name)), [true, false, false]);
+        let chosen = |options: &ThreadTraceOptions| {
+            (1..12).filter(|&nth| options.selects_dispatch(nth)).collect::<Vec<_>>()
+        };
+        assert_eq!(chosen(&options), [2, 4, 5, 9]);
+        assert_eq!(chosen(&parse("--att").0.thread_trace), [1]);
+    }
+
+    #[test]
+    fn options_that_would_do_nothing_or_are_ambiguous_are_refused() {
+        for flags in [
+            "--kernel-include-regex gemm",
+            "--pc-sampling-interval 1000",
+            "--att --kernel-iteration-range 0",
+            "--att --kernel-iteration-range 5-2",
+            "--att --kernel-include-regex (",
+            "--att --att-target-cu 16",
+            "--att --att-buffer-size 1000",
+        ] {
+            let words = ["roctap"].into_iter().chain(flags.split(' '));
+            assert!(PluginOptions::table().try_get_matches_from(words).is_err(), "{flags}");
+        }
     }
 
     #[test]

@@ -9,7 +9,7 @@ use roctap_sdk::{Agent, Error, Sdk, tables};
 use roctap_timeline::{Gpu, GpuId};
 
 use crate::plugin::Plugin;
-use crate::{callbacks, shared_ids};
+use crate::{callbacks, interior, shared_ids};
 
 pub(crate) struct Binding {
     pub(crate) sdk: Sdk,
@@ -18,6 +18,8 @@ pub(crate) struct Binding {
     /// The GPUs that the program sees, in the order of its numbers.
     gpus: OnceLock<Vec<Agent>>,
     finalized: AtomicBool,
+    /// The number by which the SDK knows us.
+    pub(crate) client: u32,
 }
 
 pub(crate) struct Contexts {
@@ -29,6 +31,8 @@ pub(crate) struct Contexts {
     work: u64,
     /// The calls that are traced through the SDK. Each makes it leak a correlation id.
     calls: u64,
+    /// PC sampling, if any GPU does it.
+    pub(crate) samples: Option<u64>,
     /// See [`shared_ids`].
     pub(crate) ranges: u64,
 }
@@ -42,10 +46,11 @@ pub(crate) struct Running {
 }
 
 impl Binding {
-    pub(crate) fn new(sdk: Sdk, plugin: &'static Plugin) -> Self {
+    pub(crate) fn new(sdk: Sdk, plugin: &'static Plugin, client: u32) -> Self {
         Self {
             sdk,
             plugin,
+            client,
             contexts: OnceLock::new(),
             gpus: OnceLock::new(),
             finalized: AtomicBool::new(false),
@@ -65,6 +70,7 @@ impl Binding {
             allocations: create()?,
             work: create()?,
             calls: create()?,
+            samples: interior::subscribe(self),
             ranges: create()?,
         };
         let symbol_only = [code_object::DEVICE_KERNEL_SYMBOL_REGISTER];
@@ -136,7 +142,10 @@ impl Binding {
             (contexts.allocations, running.allocations),
             (contexts.work, running.work),
             (contexts.calls, running.calls),
-        ] {
+        ]
+        .into_iter()
+        .chain(contexts.samples.map(|context| (context, running.work)))
+        {
             if self.sdk.is_active(context) == Some(!active)
                 && let Err(error) = self.sdk.set_active(context, active)
             {
@@ -152,6 +161,11 @@ impl Binding {
     #[inline]
     pub(crate) fn gpu(&self, agent: u64) -> Option<u8> {
         self.gpus.get()?.iter().position(|gpu| gpu.handle == agent).map(|number| number as u8)
+    }
+
+    /// The GPUs that the program sees, in the order of its numbers.
+    pub(crate) fn agents(&self) -> &[Agent] {
+        self.gpus.get().map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn describe_gpus(&self) -> Vec<Gpu> {

@@ -21,7 +21,7 @@ const LONGEST_NAME: usize = 1 << 20;
 /// # Safety
 /// `record` and `binding` are as the SDK passed them to a callback whose payload is a `T`.
 #[inline]
-unsafe fn with_payload<T: Default>(
+pub(crate) unsafe fn with_payload<T: Default>(
     record: &CallbackRecord,
     binding: *mut c_void,
     body: impl FnOnce(&'static Binding, T),

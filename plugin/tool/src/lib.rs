@@ -10,6 +10,7 @@ mod callbacks;
 mod capture_requests;
 mod gate;
 mod guest;
+mod interior;
 mod lifecycle;
 mod plugin;
 mod producer;

@@ -7,7 +7,7 @@ use roctap_sdk::abi::{ClientId, ConfigureResult};
 
 use crate::binding::Binding;
 use crate::guest::{contained, say};
-use crate::{gate, plugin, session, wrappers};
+use crate::{gate, interior, plugin, session, wrappers};
 
 /// The entry point that the SDK looks for.
 ///
@@ -44,15 +44,16 @@ unsafe extern "C" fn configure(
         let failed = |error: &roctap_sdk::Error| say(format_args!("not tracing: {error}"));
         // SAFETY: the caller is an SDK of a version that we know.
         let sdk = unsafe { Sdk::containing(caller) }.inspect_err(failed).ok()?;
-        let binding: &'static Binding = Box::leak(Box::new(Binding::new(sdk, plugin)));
+        // SAFETY: the SDK passes a client id, of this layout from 1.0 on.
+        let id = unsafe { &mut *id };
+        let binding: &'static Binding = Box::leak(Box::new(Binding::new(sdk, plugin, id.handle)));
         plugin::bind(binding).then_some(())?;
         binding
             .sdk
             .intercept_tables(wrappers::TABLES, wrappers::table_registered, binding)
             .inspect_err(failed)
             .ok()?;
-        // SAFETY: the SDK passes a client id, of this layout from 1.0 on.
-        unsafe { (*id).name = c"roctap".as_ptr() };
+        id.name = c"roctap".as_ptr();
         Some(&*Box::leak(Box::new(ConfigureResult {
             size: size_of::<ConfigureResult>(),
             initialize: Some(initialize),
@@ -63,13 +64,15 @@ unsafe extern "C" fn configure(
     result.map_or(std::ptr::null(), std::ptr::from_ref)
 }
 
-unsafe extern "C" fn initialize(_: *const c_void, binding: *mut c_void) -> c_int {
+unsafe extern "C" fn initialize(finalizer: *const c_void, binding: *mut c_void) -> c_int {
     // SAFETY: this is the `tool_data` that `configure` leaked.
     let binding: &'static Binding = unsafe { &*binding.cast() };
     contained(|| match binding.subscribe() {
         Ok(()) => gate::apply(),
         Err(error) => say(format_args!("kernels and copies are not traced: {error}")),
     });
+    // SAFETY: the SDK passes its finalizer.
+    contained(|| unsafe { interior::finalize_before_libraries(binding, finalizer) });
     0
 }
 
@@ -79,6 +82,7 @@ unsafe extern "C" fn finalize(binding: *mut c_void) {
     contained(|| {
         gate::between_changes(|| binding.set_finalized());
         if plugin::bindings().all(Binding::is_finalized) {
+            interior::finish();
             session::finish();
         }
     });

@@ -30,7 +30,9 @@ pub(crate) fn load() -> Option<&'static Plugin> {
         if let Ok(absolute) = std::path::absolute(&options.output.output_directory) {
             options.output.output_directory = absolute;
         }
-        let domains = options.tracing.domains();
+        let mut domains = options.tracing.domains();
+        // Samples and waves are shown under their kernels.
+        domains.kernels |= options.sampling.is_on() || options.thread_trace.att;
         let simulated = std::env::var_os("ROCTAP_SIMULATED").is_some_and(|value| value == "1");
         let process =
             Process { simulated, traces_calls: domains.hip_work, ..roctap_output::this_process() };

@@ -93,6 +93,8 @@ pub(crate) enum What {
         source: Option<u8>,
         destination: Option<u8>,
     },
+    /// The dispatch that the thread has just sent is thread-traced.
+    ThreadTraced(u64),
     /// The record's time is the end.
     Finished {
         key: WorkKey,

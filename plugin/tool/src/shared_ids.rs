@@ -130,6 +130,10 @@ pub(crate) fn reconsider() {
 /// All tools' contexts are numbered in one sequence, so the others' lie on either side of ours.
 fn another_tool_is_tracing(binding: &Binding) -> bool {
     let Some(ours) = binding.contexts.get() else { return true };
+    // The sampler tells dispatches apart by their ids, so it counts as a tool that needs them.
+    if ours.samples.is_some() {
+        return true;
+    }
     let active = |context: u64| binding.sdk.is_active(context);
     let before = (0..ours.symbols).rev().map_while(active);
     let after = (ours.ranges + 1..).map_while(active);

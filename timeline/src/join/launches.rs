@@ -93,9 +93,9 @@ impl<S: Sink> Timeline<S> {
         true
     }
 
-    /// A PC sample. It joins its kernel until that is reported.
+    /// A PC sample. It joins its kernel until that is reported; returns whether it did.
     #[inline]
-    pub fn sample(&mut self, sample: &Sample) {
+    pub fn sample(&mut self, sample: &Sample) -> bool {
         let pending = self.launches.pending.get_mut(&WorkKey::Dispatch(sample.dispatch_id));
         let launch = pending.filter(|_| sample.dispatch_id != 0).map(|pending| {
             let counts = pending.samples.get_or_insert_default();
@@ -103,6 +103,7 @@ impl<S: Sink> Timeline<S> {
             &pending.launch
         });
         self.sink.accept(&Event::Sample(sample, launch));
+        launch.is_some()
     }
 
     /// Says that every sample taken up to `time` has been reported. From the first such call on,

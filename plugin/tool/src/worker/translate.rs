@@ -15,6 +15,7 @@ use super::streams::Streams;
 use super::trace::{self, LazyOutput};
 use super::ucx::{self, Submission, Transfers};
 use crate::guest::say;
+use crate::interior::Findings;
 use crate::plugin::Plugin;
 use crate::producer::OpenCall;
 use crate::record::{NO_STREAM, Purpose, Record, Site, What};
@@ -62,6 +63,7 @@ pub(super) struct Translator {
     streams: Streams,
     communicators: Communicators,
     transfers: Transfers,
+    findings: Findings,
     names: Names,
     kernels: HashMap<u32, Arc<KernelSymbol>>,
     kernel_bytes: usize,
@@ -89,6 +91,7 @@ impl Translator {
             streams: Streams::default(),
             communicators: Communicators::default(),
             transfers: Transfers::default(),
+            findings: Findings::new(plugin),
             names: Names::default(),
             kernels: HashMap::default(),
             kernel_bytes: 0,
@@ -166,6 +169,7 @@ impl Translator {
                     Launch::new(Work::Kernel(kernel), gpu_id(gpu)),
                 );
             }
+            What::ThreadTraced(id) => self.findings.expect_thread_trace(id, &mut self.timeline),
             What::Copy { id, direction, bytes, source, destination } => {
                 let copy = MemoryCopy {
                     direction,
@@ -244,6 +248,7 @@ impl Translator {
             !self.end(record) && *rounds <= ROUNDS_OF_PATIENCE
         });
         self.early_ends = early_ends;
+        self.findings.end_round(&mut self.timeline);
         self.transfers.advance(Timestamp(now), self.timeline.sink());
         self.timeline.advance(Timestamp(now));
         self.timeline.sink().say_messages();
@@ -280,6 +285,7 @@ impl Translator {
             say(&text);
             self.notice(&text);
         }
+        self.findings.finish(&mut self.timeline);
         self.transfers.finish(trace::now(), self.timeline.sink());
         self.timeline.advance(trace::now());
         self.timeline.close().finish();
@@ -368,8 +374,12 @@ impl Translator {
         match record.what {
             What::Stop(range) => self.timeline.stop_range(range, Timestamp(record.time)),
             What::Finished { key, start } => {
-                self.kernels_finished += u64::from(matches!(key, WorkKey::Dispatch(_)));
-                self.timeline.finish(key, Interval::new(start, record.time))
+                let ran = Interval::new(start, record.time);
+                if let WorkKey::Dispatch(id) = key {
+                    self.kernels_finished += 1;
+                    self.findings.kernel_ran(id, ran, &mut self.timeline);
+                }
+                self.timeline.finish(key, ran)
             }
             _ => true,
         }

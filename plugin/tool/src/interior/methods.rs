@@ -1,0 +1,130 @@
+//! Chooses how each GPU is sampled.
+
+use roctap_options::{SAMPLING_GATE, SamplingMethod, SamplingOptions, SamplingUnit};
+use roctap_sdk::Error;
+use roctap_sdk::abi::{
+    SamplingConfiguration, sampling_flag, sampling_method, sampling_unit, status,
+};
+use roctap_timeline::GpuId;
+
+use super::{on_each_gpu, rocprofv3_has, samples};
+use crate::binding::Binding;
+use crate::guest::say;
+
+/// Both come to a thousand or two sampling points a second.
+const DEFAULT_MICROSECONDS: u64 = 1000;
+const DEFAULT_CYCLES: u64 = 1 << 20;
+const COUNTER_VARIABLES: [&str; 4] = [
+    "ROCPROF_COUNTER_COLLECTION",
+    "ROCPROF_COUNTERS",
+    "ROCPROF_COUNTER_GROUPS",
+    "ROCPROF_ATT_PARAM_PERFCOUNTERS",
+];
+
+/// Returns the context that samples, if any GPU can be.
+pub(super) fn subscribe(binding: &'static Binding) -> Option<u64> {
+    // The SDK checks for counters only within one context.
+    let refusal = if COUNTER_VARIABLES.into_iter().any(rocprofv3_has) {
+        Some("rocprofv3 is collecting counters, and both together can hang the GPU")
+    } else {
+        rocprofv3_has("ROCPROF_PC_SAMPLING_METHOD").then_some("rocprofv3 is already sampling")
+    };
+    let gpus = 0..binding.agents().len();
+    on_each_gpu(binding, "PC sampling", refusal, gpus, |context, gpu| sample(binding, context, gpu))
+}
+
+fn sample(binding: &'static Binding, context: u64, gpu: usize) -> Result<(), String> {
+    let (sdk, agent) = (&binding.sdk, binding.agents()[gpu].handle);
+    let options = &binding.plugin.options.sampling;
+    let ask = || choose(options, &sdk.sampling_configurations(agent).map_err(explain)?);
+    let mut chosen = ask()?;
+    let id = GpuId(gpu as u32);
+    let buffer = samples::buffer(binding, context, id).map_err(explain)?;
+    let configure = |(method, interval)| sdk.sample(context, agent, &method, interval, buffer);
+    match configure(chosen) {
+        // Another process has begun to sample this GPU, and only its configuration is left.
+        Err(error) if error.status() == Some(status::ERROR_NOT_AVAILABLE) => {
+            chosen = ask()?;
+            configure(chosen)
+        }
+        result => result,
+    }
+    .map_err(explain)?;
+    let (method, interval) = chosen;
+    let [name, unit] = [method_name(&method), unit_name(&method)];
+    let description = format!("GPU {gpu} is sampled by {name}, every {interval} {unit}");
+    if let Some(wanted) = options.pc_sampling_interval.filter(|&wanted| wanted != interval) {
+        say(format_args!("{description}, since it does not offer {wanted}"));
+    }
+    samples::add_buffer(binding, buffer, description);
+    Ok(())
+}
+
+/// The configuration that tells most, of those that the options allow, and the nearest interval.
+fn choose(
+    options: &SamplingOptions,
+    offered: &[SamplingConfiguration],
+) -> Result<(SamplingConfiguration, u64), String> {
+    let method = options.pc_sampling_method.map(|method| match method {
+        SamplingMethod::Stochastic => sampling_method::STOCHASTIC,
+        SamplingMethod::HostTrap => sampling_method::HOST_TRAP,
+    });
+    let unit = options.pc_sampling_unit.map(|unit| match unit {
+        SamplingUnit::Instructions => sampling_unit::INSTRUCTIONS,
+        SamplingUnit::Cycles => sampling_unit::CYCLES,
+        SamplingUnit::Time => sampling_unit::TIME,
+    });
+    let allowed = offered.iter().filter(|each| {
+        method.is_none_or(|method| each.method == method)
+            && unit.is_none_or(|unit| each.unit == unit)
+            && [sampling_method::STOCHASTIC, sampling_method::HOST_TRAP].contains(&each.method)
+    });
+    let rank = |each: &&SamplingConfiguration| {
+        (each.method != sampling_method::STOCHASTIC, each.unit == sampling_unit::INSTRUCTIONS)
+    };
+    let Some(&best) = allowed.min_by_key(rank) else {
+        let describe = |each| format!("{} in {}", method_name(each), unit_name(each));
+        let list: Vec<_> = offered.iter().map(describe).collect();
+        return Err(match list.is_empty() {
+            true => "it offers no method".to_owned(),
+            false => format!("it offers only {}", list.join(" and ")),
+        });
+    };
+    let usual =
+        if best.unit == sampling_unit::TIME { DEFAULT_MICROSECONDS } else { DEFAULT_CYCLES };
+    let mut interval = options.pc_sampling_interval.unwrap_or(usual);
+    if best.flags & u64::from(sampling_flag::INTERVAL_POW2) != 0 {
+        interval = interval.checked_next_power_of_two().unwrap_or(u64::MAX);
+    }
+    Ok((best, interval.max(best.min_interval).min(best.max_interval)))
+}
+
+fn method_name(configuration: &SamplingConfiguration) -> &'static str {
+    match configuration.method {
+        sampling_method::STOCHASTIC => "stochastic",
+        sampling_method::HOST_TRAP => "host_trap",
+        _ => "an unknown method",
+    }
+}
+
+fn unit_name(configuration: &SamplingConfiguration) -> &'static str {
+    match configuration.unit {
+        sampling_unit::TIME => "microseconds",
+        sampling_unit::CYCLES => "cycles",
+        sampling_unit::INSTRUCTIONS => "instructions",
+        _ => "unknown units",
+    }
+}
+
+fn explain(error: Error) -> String {
+    match error.status() {
+        Some(status::ERROR_NOT_IMPLEMENTED) => {
+            format!("rocprofiler-sdk samples only with {SAMPLING_GATE}=1")
+        }
+        Some(status::ERROR_NOT_AVAILABLE) => {
+            "it is unsupported there, or a debugger or another profiler is in the way".to_owned()
+        }
+        Some(status::ERROR_INCOMPATIBLE_KERNEL) => "the amdgpu driver is too old".to_owned(),
+        _ => error.to_string(),
+    }
+}
