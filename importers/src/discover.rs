@@ -9,7 +9,7 @@ use crate::csv::{self, Header, Layout};
 use crate::input::Input;
 use crate::perfetto::Writer;
 use crate::recording::{Format, Recording};
-use crate::{Error, hrr, json, perfetto, rocpd};
+use crate::{Error, hrr, json, perfetto, rocpd, thread_trace};
 
 const KINDS: &str = "roctap reads rocprofv3's CSV, JSON, rocpd and Perfetto files, thread traces, \
                      HRR archives and its own traces";
@@ -22,6 +22,8 @@ const OWN_TRACES: &str = "/";
 pub struct ImportOptions {
     /// Where to look first for AMD's thread-trace decoder.
     pub att_library_path: Option<PathBuf>,
+    /// A folder with the code objects of thread traces, if they are not beside those.
+    pub code_object_path: Option<PathBuf>,
 }
 
 /// A file that holds events.
@@ -48,10 +50,11 @@ enum Content {
 /// The CSV files of a run make one recording, and so do roctap's own traces in a folder. A run that
 /// a folder holds in several formats counts once. Other files in a folder are passed over; one that
 /// is named is an error, and so is a folder without a recording.
-pub fn discover(inputs: &[PathBuf], _options: &ImportOptions) -> Result<Vec<Recording>, Error> {
+pub fn discover(inputs: &[PathBuf], options: &ImportOptions) -> Result<Vec<Recording>, Error> {
     let mut runs: BTreeMap<(PathBuf, String), Vec<Found>> = BTreeMap::new();
     let mut seen = HashSet::new();
     let mut companion = None;
+    let mut traces = Vec::new();
     for input in inputs {
         let metadata = input.metadata().map_err(|error| Error::file(input, error))?;
         let found = if metadata.is_dir() {
@@ -75,18 +78,26 @@ pub fn discover(inputs: &[PathBuf], _options: &ImportOptions) -> Result<Vec<Reco
         };
         for file in found {
             let real = file.path.canonicalize().map_err(|error| Error::file(&file.path, error))?;
-            if seen.insert(real) {
+            if !seen.insert(real) {
+                continue;
+            }
+            if file.format == Format::ThreadTrace {
+                traces.push(file.path);
+            } else {
                 runs.entry(run_of(&file)).or_default().push(file);
             }
         }
     }
-    if let Some(path) = companion.filter(|_| runs.is_empty()) {
+    if let Some(path) = companion.filter(|_| runs.is_empty() && traces.is_empty()) {
         return Err(Error::file(
             path,
             "this table has no events; name the *_trace.csv files, or their folder",
         ));
     }
-    Ok(runs.into_iter().flat_map(|((_, prefix), files)| recordings(&prefix, files)).collect())
+    let mut all =
+        runs.into_iter().flat_map(|((_, prefix), files)| recordings(&prefix, files)).collect();
+    thread_trace::attach(traces, options, &mut all);
+    Ok(all)
 }
 
 fn in_folder(folder: &Path) -> Result<Vec<Found>, Error> {
@@ -117,10 +128,6 @@ fn in_folder(folder: &Path) -> Result<Vec<Found>, Error> {
 }
 
 fn recognise(path: &Path) -> Result<Content, Error> {
-    let mut input = Input::text(path, &|_| {})?;
-    input.extend()?;
-    input.accept_carriage_returns();
-    let head = input.window();
     let found = |format, pid| Found {
         path: path.into(),
         format,
@@ -129,6 +136,15 @@ fn recognise(path: &Path) -> Result<Content, Error> {
         part: None,
         named: false,
     };
+    match thread_trace::recognise(path) {
+        Some(true) => return Ok(Content::Events(found(Format::ThreadTrace, None))),
+        Some(false) => return Ok(Content::Other),
+        None => {}
+    }
+    let mut input = Input::text(path, &|_| {})?;
+    input.extend()?;
+    input.accept_carriage_returns();
+    let head = input.window();
     // Known by its place too, so that a damaged one is reported.
     if head.starts_with(hrr::MAGIC) || path.ends_with(hrr::FILE_NAME) && hrr::pid(path).is_some() {
         return Ok(Content::Events(found(Format::Hrr, None)));
@@ -197,7 +213,7 @@ fn recordings(prefix: &str, mut files: Vec<Found>) -> Vec<Recording> {
         Format::Csv if run.iter().any(|table| table.has_samples) => 1,
         Format::Rocpd => 2,
         Format::Csv => 3,
-        Format::Perfetto => 4,
+        Format::Perfetto | Format::ThreadTrace => 4,
     });
     let mut kept: Vec<Vec<&Found>> = Vec::new();
     for run in runs {
@@ -228,5 +244,5 @@ fn recording(prefix: &str, files: &[&Found]) -> Recording {
         Some(label) => label.into(),
         None => archive.unwrap_or(path).file_prefix().unwrap_or_default().to_string_lossy().into(),
     };
-    Recording { format: *format, paths, label }
+    Recording { format: *format, paths, label, thread_traces: Vec::new() }
 }

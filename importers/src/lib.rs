@@ -34,6 +34,7 @@ mod recording;
 mod rocpd;
 mod sdk_names;
 mod store;
+mod thread_trace;
 
 pub use discover::{ImportOptions, discover};
 pub use error::Error;

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use crate::{Error, Loaded, csv, hrr, json, perfetto, rocpd};
+use crate::{Error, Loaded, csv, hrr, json, perfetto, rocpd, thread_trace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Format {
@@ -12,6 +12,8 @@ pub(crate) enum Format {
     Rocpd,
     Hrr,
     Perfetto,
+    /// Thread traces with no other recording of their run.
+    ThreadTrace,
 }
 
 /// The files of one traced run.
@@ -22,6 +24,7 @@ pub struct Recording {
     pub(crate) paths: Vec<PathBuf>,
     /// What its file names begin with, such as `1234` for `1234_kernel_trace.csv`.
     pub(crate) label: String,
+    pub(crate) thread_traces: Vec<thread_trace::Run>,
 }
 
 impl Recording {
@@ -50,7 +53,13 @@ impl Recording {
             Format::Perfetto => perfetto::load(&self.paths, progress)?,
             Format::Json => json::load(path, progress)?,
             Format::Rocpd => rocpd::load(path, progress)?,
+            Format::ThreadTrace => vec![thread_trace::empty_process(path)?],
         };
+        let named =
+            processes.iter().position(|loaded| Ok(loaded.process().pid) == self.label.parse());
+        for run in &self.thread_traces {
+            thread_trace::load(run, &mut processes[named.unwrap_or(0)])?;
+        }
         for loaded in &mut processes {
             let process = loaded.process_mut();
             if process.pid == 0 {

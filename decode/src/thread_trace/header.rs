@@ -51,16 +51,25 @@ impl Gfx9Header {
     /// The GPU's family. Version 4 once stood for all of gfx9, so there only the GPU's
     /// `architecture`, such as `gfx942`, can tell.
     pub fn family(self, architecture: Option<&str>) -> Gfx9Family {
-        match (self.version, architecture) {
-            (5, _) | (4, Some("gfx940" | "gfx941" | "gfx942")) => Gfx9Family::Mi300,
-            (6, _) | (4, Some("gfx950")) => Gfx9Family::Mi350,
-            (4, Some("gfx90a")) => Gfx9Family::Mi200,
-            _ => Gfx9Family::Unknown,
+        match self.version {
+            5 => Gfx9Family::Mi300,
+            6 => Gfx9Family::Mi350,
+            _ => architecture.and_then(Gfx9Family::of).unwrap_or(Gfx9Family::Unknown),
         }
     }
 }
 
 impl Gfx9Family {
+    /// The family of an architecture such as `gfx942`.
+    pub fn of(architecture: &str) -> Option<Self> {
+        match architecture {
+            "gfx90a" => Some(Self::Mi200),
+            "gfx940" | "gfx941" | "gfx942" => Some(Self::Mi300),
+            "gfx950" => Some(Self::Mi350),
+            _ => None,
+        }
+    }
+
     /// Such as `gfx942`.
     pub fn architecture(self) -> Option<&'static str> {
         match self {

@@ -3,9 +3,11 @@
 mod join;
 mod nesting;
 mod player;
+mod thread_traces;
 
 use foldhash::HashMap;
 use roctap_timeline::{Category, ClockPair, Event, Interval, Process, Sink};
+pub(crate) use thread_traces::ThreadTrace;
 
 use crate::Error;
 use crate::store::{
@@ -28,12 +30,14 @@ pub struct Loaded {
     counters: Sorted<CounterRow>,
     samples: Sorted<SampleRow>,
     sampled: HashMap<u64, (u64, u64)>,
+    thread_traces: thread_traces::ThreadTraces,
 }
 
 /// What was read.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
-    /// The number of calls, ranges, marks, kernels, copies, allocations, counter values and samples.
+    /// The number of calls, ranges, marks, kernels, copies, allocations, counter values and samples,
+    /// and of the waves, instructions and occupancy changes of thread traces.
     pub events: u64,
     /// What the user should be told, such as that a file is cut off. Each line names its file.
     pub warnings: Vec<String>,
@@ -68,6 +72,7 @@ impl Loaded {
             counters: rows.counters.finish()?,
             samples: rows.samples.finish()?,
             sampled: rows.sampled,
+            thread_traces: Default::default(),
             setting,
             tables,
             host,

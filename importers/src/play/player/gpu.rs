@@ -27,12 +27,12 @@ pub(super) struct InFlight {
 impl<S: Sink> Player<'_, S> {
     pub(super) fn launch_joined(&mut self, thread: ThreadId) -> Result<(), Error> {
         while let Some(row) = self.joined.next_if(|work| work.order == self.ordinal)? {
-            self.launch(&row, Some(thread));
+            self.launch(&row, Some(thread))?;
         }
         Ok(())
     }
 
-    pub(super) fn launch(&mut self, row: &WorkRow, thread: Option<ThreadId>) {
+    pub(super) fn launch(&mut self, row: &WorkRow, thread: Option<ThreadId>) -> Result<(), Error> {
         if self.in_flight.len() >= MOST_IN_FLIGHT {
             self.finish_first();
         }
@@ -43,10 +43,11 @@ impl<S: Sink> Player<'_, S> {
             correlation: CorrelationId::new(row.correlation),
             ..self.loaded.launch(row)
         };
-        // A recording may repeat a dispatch id, so that is the key only where samples need it.
+        // A recording may repeat a dispatch id, so that is the key only where something joins by it.
+        let traced = self.loaded.thread_traces.of(row);
         let last_sample = (self.loaded.sampled.get(&row.dispatch_or_bytes)).map(|(_, last)| *last);
         let is_dispatch = row.copy == 0
-            && !self.loaded.samples.is_empty()
+            && (traced.is_some() || !self.loaded.samples.is_empty())
             && self.dispatches_in_flight.insert(row.dispatch_or_bytes);
         self.keys += 1;
         let work = InFlight {
@@ -56,9 +57,14 @@ impl<S: Sink> Player<'_, S> {
             ran: Interval::new(row.start, row.end),
         };
         self.timeline.launch(work.key(), launch);
+        if let Some(traced) = traced {
+            self.timeline.end_thread_trace(work.key, Some(traced.capture.summary().clone()));
+            traced.play(&mut self.timeline)?;
+        }
         if row.unfinished == 0 {
             self.in_flight.push(Reverse(work));
         }
+        Ok(())
     }
 
     /// Returns whether any work was in flight.

@@ -65,7 +65,7 @@ pub(super) fn play(loaded: &Loaded, sink: impl Sink) -> Result<(), Error> {
         let Some(next) = next else { break };
         player.reach(next);
         while let Some(row) = alone.next_if(|row| row.key().0 == next)? {
-            player.launch(&row, known_thread(row.thread));
+            player.launch(&row, known_thread(row.thread))?;
         }
         while let Some(row) = allocations.next_if(|row| row.key().0 == next)? {
             player.allocation(&row);
@@ -76,6 +76,9 @@ pub(super) fn play(loaded: &Loaded, sink: impl Sink) -> Result<(), Error> {
         while let Some(row) = samples.next_if(|row| row.key().0 == next)? {
             player.sample(&row);
         }
+    }
+    for traced in &loaded.thread_traces.alone {
+        traced.play(&mut player.timeline)?;
     }
     player.end();
     Ok(())
