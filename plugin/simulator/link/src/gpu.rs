@@ -38,9 +38,15 @@ impl Gpu {
     }
 
     /// The machine, unless a recording describes another: `ROCTAP_SIM_GPUS` GPUs, or 2.
+    /// `ROCTAP_SIM_GFX_TARGETS`, such as `90010,110000`, gives the first of them other versions.
     pub fn machine() -> Vec<Self> {
         let count = std::env::var("ROCTAP_SIM_GPUS").ok().and_then(|text| text.parse().ok());
-        (0..count.unwrap_or(2).min(64)).map(Self::numbered).collect()
+        let mut gpus: Vec<_> = (0..count.unwrap_or(2).min(64)).map(Self::numbered).collect();
+        let targets = std::env::var("ROCTAP_SIM_GFX_TARGETS").unwrap_or_default();
+        for (gpu, target) in gpus.iter_mut().zip(targets.split(',')) {
+            gpu.gfx_target_version = target.parse().unwrap_or(gpu.gfx_target_version);
+        }
+        gpus
     }
 }
 

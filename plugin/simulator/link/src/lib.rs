@@ -101,27 +101,6 @@ pub struct Dispatch {
     pub scratch_bytes: u32,
     /// The external correlation id of its records.
     pub external_id: u64,
-    /// Where its waves spend their time.
-    pub places: Slice<'static, Place>,
-    /// What a thread trace of it holds.
-    pub thread_trace: Slice<'static, u8>,
-}
-
-/// An instruction that PC sampling can hit.
-#[repr(C)]
-#[derive(Clone, Copy, Debug)]
-pub struct Place {
-    /// Its offset in the code object.
-    pub offset: u64,
-    /// The cycles that a wave waits there before it issues the instruction.
-    pub stall_cycles: u32,
-    /// Why, by the SDK's numbers.
-    pub stall_reason: u32,
-}
-
-impl Place {
-    /// The cycles that issuing takes.
-    pub const ISSUE_CYCLES: u32 = 4;
 }
 
 /// A GPU or the host.

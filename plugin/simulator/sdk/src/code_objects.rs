@@ -1,9 +1,10 @@
 //! Loads and unloads of code objects and their kernels.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use roctap_sdk::abi::{CodeObjectData, KernelSymbolData, code_object, kind, phase, storage};
 use roctap_simulator_link::{CodeObject, LOAD_BASE, Node, Slice};
+use roctap_wave_model::{Class, Step};
 
 use crate::correlation::Id;
 use crate::tracing::Traced;
@@ -18,6 +19,15 @@ struct Kernel {
     vgprs: u32,
     accum_vgprs: u32,
     sgprs: u32,
+    /// Worked out when it is first sampled or traced.
+    code: Option<Arc<Code>>,
+}
+
+/// What the waves of a kernel execute.
+pub(crate) struct Code {
+    pub(crate) object_id: u64,
+    pub(crate) load_size: u64,
+    pub(crate) path: roctap_wave_model::Kernel,
 }
 
 struct Loaded {
@@ -48,7 +58,7 @@ impl Loaded {
             agent_id: agents::handle(Node::of(Some(self.gpu))),
             uri: uri.as_ptr().cast(),
             load_base: LOAD_BASE,
-            load_size: size.next_multiple_of(0x10000),
+            load_size: load_size(&self.image),
             load_delta: LOAD_BASE as i64,
             storage_type: storage::MEMORY,
             memory_base: address,
@@ -82,6 +92,7 @@ pub(crate) extern "C" fn load(gpu: u32, object: &CodeObject<'_>) -> u64 {
         vgprs: symbol.vgprs,
         accum_vgprs: symbol.accum_vgprs,
         sgprs: symbol.sgprs,
+        code: None,
     });
     let listeners = |operation| contexts::tracing(kind::CODE_OBJECT, operation);
     let mut loaded = loaded();
@@ -100,9 +111,33 @@ pub(crate) extern "C" fn load(gpu: u32, object: &CodeObject<'_>) -> u64 {
     first_kernel
 }
 
-/// The id of the code object that holds a kernel.
-pub(crate) fn holding(kernel: u64) -> u64 {
-    loaded().partition_point(|object| object.first_kernel <= kernel) as u64
+fn load_size(image: &[u8]) -> u64 {
+    (image.len() as u64 + 1).next_multiple_of(0x10000)
+}
+
+/// The path of a kernel that has no code, as a library's has no source: a load, a wait and a store.
+fn made_up_path() -> roctap_wave_model::Kernel {
+    let classes = [Class::VectorLoad, Class::MemoryWait, Class::VectorAlu, Class::VectorStore];
+    let step = |(address, class)| Step {
+        address,
+        class,
+        stall_cycles: if class == Class::MemoryWait { 400 } else { 0 },
+    };
+    roctap_wave_model::Kernel { steps: (0x1000..).step_by(8).zip(classes).map(step).collect() }
+}
+
+pub(crate) fn code_of(kernel_id: u64) -> Option<Arc<Code>> {
+    let mut loaded = loaded();
+    let index = loaded.partition_point(|object| object.first_kernel <= kernel_id).checked_sub(1)?;
+    let Loaded { id, image, first_kernel, kernels, .. } = &mut loaded[index];
+    let Kernel { name, code, .. } = kernels.get_mut((kernel_id - *first_kernel) as usize)?;
+    let code = code.get_or_insert_with(|| {
+        let symbol = String::from_utf8_lossy(name);
+        let path = roctap_wave_model::Kernel::of(image, symbol.trim_end_matches(".kd\0"));
+        let path = path.unwrap_or_else(made_up_path);
+        Arc::new(Code { object_id: *id, load_size: load_size(image), path })
+    });
+    Some(Arc::clone(code))
 }
 
 pub(crate) fn unload_all() {

@@ -127,6 +127,7 @@ fn finalize(index: usize) {
 }
 
 extern "C" fn finalize_early(id: ClientId) {
+    work::drain();
     finalize(id.handle as usize);
 }
 

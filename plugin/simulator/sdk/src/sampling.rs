@@ -8,15 +8,19 @@ use roctap_sdk::abi::{
     SamplingConfiguration, Status, StochasticSample, sample_kind, sampling_flag, sampling_method,
     sampling_unit, status,
 };
-use roctap_simulator_link::{Dispatch, Gpu, LOAD_BASE, Place};
+use roctap_simulator_link::{Gpu, LOAD_BASE};
+use roctap_wave_model::Class;
 
 use crate::buffers::{self, Buffer, Payload, Record};
 use crate::{ERROR, agents, answer, code_objects, contexts, registration, require};
 
 /// The waves that each tick samples. A real GPU has hundreds.
-const WAVES: usize = 8;
+const WAVES: usize = 32;
 /// One sample in so many is invalid, and as many name no dispatch and no code object.
 const ODD_ONE_IN: u32 = 200;
+const ISSUE_CYCLES: u32 = 4;
+const WAITCNT: u32 = 3;
+const BARRIER_WAIT: u32 = 5;
 /// What the hardware leaves in the sample of a wave that did issue.
 const OTHER_WAIT: u32 = 8;
 
@@ -46,13 +50,12 @@ fn record<T>(kind: u32, sample: T) -> Record {
     Record { kind, payload }
 }
 
-pub(crate) fn sample(dispatch: &Dispatch, ran: &DispatchData, correlation: u64) {
-    let Some(sampler) = running(dispatch.gpu).filter(|_| !dispatch.places.is_empty()) else {
-        return;
-    };
-    let code_object_id = code_objects::holding(dispatch.kernel);
-    let ends = dispatch.places.iter().scan(0, |cycle, place| {
-        *cycle += place.stall_cycles + Place::ISSUE_CYCLES;
+pub(crate) fn sample(gpu: u32, ran: &DispatchData, correlation: u64) {
+    let Some(sampler) = running(gpu) else { return };
+    let Some(code) = code_objects::code_of(ran.dispatch_info.kernel_id) else { return };
+    let (code_object_id, steps) = (code.object_id, &code.path.steps);
+    let ends = steps.iter().scan(0, |cycle, step| {
+        *cycle += step.stall_cycles + ISSUE_CYCLES;
         Some(*cycle)
     });
     let ends: Vec<u32> = ends.collect();
@@ -60,12 +63,12 @@ pub(crate) fn sample(dispatch: &Dispatch, ran: &DispatchData, correlation: u64) 
     let draw = |timestamp| {
         let cycle = random.u32(..ends[ends.len() - 1]);
         let index = ends.partition_point(|&end| end <= cycle);
-        let (place, issued) = (dispatch.places[index], ends[index] - cycle <= Place::ISSUE_CYCLES);
+        let (step, issued) = (steps[index], ends[index] - cycle <= ISSUE_CYCLES);
         let (pc, dispatch_id, internal) = match random.u32(..ODD_ONE_IN) {
             0 => return record(sample_kind::INVALID_SAMPLE, 0_u64),
             1 => (Pc { code_object_id: 0, code_object_offset: LOAD_BASE - 0x100 }, 0, 0),
             _ => {
-                let pc = Pc { code_object_id, code_object_offset: place.offset };
+                let pc = Pc { code_object_id, code_object_offset: step.address };
                 (pc, ran.dispatch_info.dispatch_id, correlation)
             }
         };
@@ -81,7 +84,11 @@ pub(crate) fn sample(dispatch: &Dispatch, ran: &DispatchData, correlation: u64) 
             timestamp,
             dispatch_id,
             correlation_id,
-            snapshot: if issued { OTHER_WAIT } else { place.stall_reason },
+            snapshot: match step.class {
+                _ if issued => OTHER_WAIT,
+                Class::Barrier => BARRIER_WAIT,
+                _ => WAITCNT,
+            },
             ..Default::default()
         };
         record(sample_kind::STOCHASTIC_V0_SAMPLE, sample)

@@ -4,17 +4,19 @@ use std::ffi::c_void;
 use std::sync::OnceLock;
 
 use roctap_sdk::abi::{
-    AsyncCorrelationId, DispatchInfo, RawShaderData, Status, TraceDispatchCallback, TraceParameter,
-    status, trace_control, trace_parameter,
+    AsyncCorrelationId, DispatchData, DispatchInfo, RawShaderData, Status, TraceDispatchCallback,
+    TraceParameter, status, trace_control, trace_parameter,
 };
-use roctap_simulator_link::Gpu;
+use roctap_simulator_link::{Gpu, LOAD_BASE};
 
-use crate::{ERROR, agents, answer, contexts, poison, registration, require};
+use crate::{ERROR, agents, answer, code_objects, contexts, poison, registration, require};
 
 struct Tracer {
     context: usize,
     agent: u64,
     engines: u64,
+    target_cu: u8,
+    simd_mask: u8,
     select: TraceDispatchCallback,
     /// Its type depends on the signature.
     receive: usize,
@@ -57,14 +59,24 @@ pub(crate) fn offer(gpu: u32, info: &DispatchInfo, internal: u64) -> Option<Capt
 }
 
 impl Capture {
-    /// Gives each selected engine the same trace, in memory that does not outlive the callback.
-    pub(crate) fn deliver(&self, trace: &[u8]) {
-        for engine in contexts::members(self.tracer.engines) {
-            let mut lent = trace.to_vec();
-            if let Some(header) = lent.first_chunk_mut() {
-                let others = u32::from_le_bytes(*header) & !(0x3f << 26);
-                *header = (others | (engine as u32) << 26).to_le_bytes();
-            }
+    /// Gives each selected engine's trace, in memory that does not outlive the callback. As in the
+    /// real SDK, it is lost if the context has been stopped meanwhile.
+    pub(crate) fn deliver(&self, ran: &DispatchData) {
+        let &Tracer { context, engines, target_cu, simd_mask, .. } = self.tracer;
+        let code = code_objects::code_of(ran.dispatch_info.kernel_id);
+        let Some(code) = code.filter(|_| contexts::is_active(context)) else { return };
+        for engine in contexts::members(engines) {
+            let dispatch = roctap_wave_model::Dispatch {
+                code_object_id: code.object_id as u32,
+                load_delta: LOAD_BASE,
+                load_size: code.load_size,
+                engine: engine as u8,
+                target_cu,
+                simd_mask,
+                start_nanos: ran.start_timestamp,
+                nanos: ran.end_timestamp.saturating_sub(ran.start_timestamp),
+            };
+            let mut lent = roctap_wave_model::thread_trace(&code.path, &dispatch);
             self.call(engine as u64, &lent);
             poison(&mut lent);
         }
@@ -116,12 +128,20 @@ unsafe extern "C" fn rocprofiler_configure_dispatch_thread_trace_service(
 ) -> Status {
     answer(|| {
         registration::initializing_tool()?;
-        let (context, mut engines) = (contexts::index(context)?, 1);
+        let context = contexts::index(context)?;
+        let (mut engines, mut target_cu, mut simd_mask) = (1, 1, 0xf);
         // SAFETY: the tool passes `count` parameters.
         let parameters = (0..count).map(|nth| unsafe { parameters.add(nth).read() });
         for TraceParameter { r#type, value, .. } in parameters {
             let valid = match r#type {
-                trace_parameter::TARGET_CU | trace_parameter::SIMD_SELECT => value < 16,
+                trace_parameter::TARGET_CU => {
+                    target_cu = value as u8;
+                    value < 16
+                }
+                trace_parameter::SIMD_SELECT => {
+                    simd_mask = value as u8;
+                    value < 16
+                }
                 trace_parameter::BUFFER_SIZE => value >= 1 << 20,
                 trace_parameter::SHADER_ENGINE_MASK => {
                     engines = value & ((1 << Gpu::SHADER_ENGINES) - 1);
@@ -133,8 +153,17 @@ unsafe extern "C" fn rocprofiler_configure_dispatch_thread_trace_service(
         }
         let signature = std::env::var("ROCTAP_SIM_TRACE_SIGNATURE").ok();
         let signature = signature.and_then(|text| text.parse().ok()).unwrap_or(1);
-        let tracer =
-            Tracer { context, agent, engines, select, receive, data: data as usize, signature };
+        let tracer = Tracer {
+            context,
+            agent,
+            engines,
+            target_cu,
+            simd_mask,
+            select,
+            receive,
+            data: data as usize,
+            signature,
+        };
         // A second tracer is accepted, and receives nothing.
         TRACERS.get(agents::gpu(agent)?.0 as usize).ok_or(ERROR)?.get_or_init(|| tracer);
         Ok(())

@@ -17,7 +17,7 @@ static ENQUEUED: AtomicU64 = AtomicU64::new(0);
 static COMPLETED: AtomicU64 = AtomicU64::new(0);
 
 enum Work {
-    Kernel { dispatch: Dispatch, data: DispatchData, capture: Option<Capture> },
+    Kernel { gpu: u32, data: DispatchData, capture: Option<Capture> },
     Copy { direction: u32, data: CopyData },
 }
 
@@ -51,7 +51,7 @@ pub(crate) extern "C" fn dispatch(dispatch: &Dispatch) -> Option<Ticket> {
     traced.report(abi::dispatch::ENQUEUE, phase::ENTER, data);
     let capture = thread_trace::offer(dispatch.gpu, &dispatch_info, id.internal);
     traced.report(abi::dispatch::ENQUEUE, phase::EXIT, data);
-    into_ticket(traced, Work::Kernel { dispatch: *dispatch, data, capture })
+    into_ticket(traced, Work::Kernel { gpu: dispatch.gpu, data, capture })
 }
 
 pub(crate) extern "C" fn copy(transfer: &Transfer) -> Option<Ticket> {
@@ -82,11 +82,11 @@ pub(crate) unsafe extern "C" fn complete(ticket: Ticket, start_timestamp: u64, e
     let (mut traced, work) = *unsafe { Box::from_raw(ticket.0.cast::<(Traced, Work)>().as_ptr()) };
     match work {
         _ if end_timestamp == 0 || registration::is_finalized() => {}
-        Work::Kernel { dispatch, data, capture } => {
+        Work::Kernel { gpu, data, capture } => {
             let data = DispatchData { start_timestamp, end_timestamp, ..data };
+            sampling::sample(gpu, &data, traced.correlation.internal);
             traced.report(abi::dispatch::COMPLETE, phase::NONE, data);
-            sampling::sample(&dispatch, &data, traced.correlation.internal);
-            capture.inspect(|capture| capture.deliver(&dispatch.thread_trace));
+            capture.inspect(|capture| capture.deliver(&data));
         }
         Work::Copy { direction, data } => {
             traced.report(
