@@ -57,6 +57,11 @@ impl OtlpExporter {
         self.spans.as_ref()?.trace_id_of(range)
     }
 
+    /// What the user should be told now. The report then leaves it out.
+    pub fn take_messages(&mut self) -> Vec<String> {
+        self.delivery.take_messages()
+    }
+
     /// Sends what is left.
     pub fn finish(mut self) -> Report {
         self.delivery.begin_closing();

@@ -1,6 +1,7 @@
 //! What became of the spans.
 
 use std::fmt;
+use std::ops::AddAssign;
 
 /// The fate of every span: `produced = delivered + rejected + saved + dropped`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -25,6 +26,22 @@ impl Report {
     /// Whether the collector accepted every span and data point.
     pub fn is_delivered(&self) -> bool {
         self.delivered == self.produced && self.undelivered_points == 0
+    }
+}
+
+impl AddAssign for Report {
+    fn add_assign(&mut self, other: Self) {
+        self.produced += other.produced;
+        self.delivered += other.delivered;
+        self.rejected += other.rejected;
+        self.saved += other.saved;
+        self.dropped += other.dropped;
+        self.undelivered_points += other.undelivered_points;
+        for message in other.messages {
+            if !self.messages.contains(&message) {
+                self.messages.push(message);
+            }
+        }
     }
 }
 

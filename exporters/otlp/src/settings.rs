@@ -16,6 +16,9 @@ pub struct Settings {
     pub live: bool,
     /// The OTLP JSON-lines file.
     pub file: Box<dyn LineFile + Send>,
+    /// Runs first on each of the exporter's threads. It may give the thread a descriptor table of
+    /// its own: no other thread uses the exporter's descriptors.
+    pub prepare_thread: fn(),
 }
 
 /// Which events become spans. Metrics count every event at every level.

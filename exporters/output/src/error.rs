@@ -24,6 +24,9 @@ pub enum Error {
         /// The bytes that must stay free.
         floor: u64,
     },
+    /// An `OTEL_*` variable cannot be used.
+    #[error(transparent)]
+    Otlp(#[from] roctap_otlp::Error),
 }
 
 impl Error {

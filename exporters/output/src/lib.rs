@@ -4,6 +4,7 @@
 mod error;
 mod folder;
 mod options;
+mod otlp;
 mod output;
 mod process;
 mod series;

@@ -3,8 +3,12 @@
 use std::path::PathBuf;
 
 use bytesize::ByteSize;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueEnum};
+use roctap_otlp::Detail;
 use roctap_timeline::Process;
+
+use crate::otlp::OtelVariables;
 
 /// Where a trace goes, and in which formats.
 #[derive(Args, Clone, Debug)]
@@ -32,6 +36,16 @@ pub struct OutputOptions {
         default_value = "pftrace"
     )]
     pub output_format: Vec<Format>,
+    /// Which events become spans: as many as fit a budget, all, or only ranges
+    #[arg(
+        long,
+        env = "ROCTAP_OTLP_DETAIL",
+        value_name = "LEVEL",
+        default_value = "auto",
+        value_parser = PossibleValuesParser::new(["auto", "all", "ranges"])
+            .try_map(|level| level.parse::<Detail>())
+    )]
+    pub otlp_detail: Detail,
     /// Keep only the newest segments, up to this size in all, such as 2GB: a flight recorder
     #[arg(long, env = "ROCTAP_KEEP", value_name = "SIZE")]
     pub keep: Option<ByteSize>,
@@ -41,6 +55,8 @@ pub struct OutputOptions {
     /// Stop tracing to disk when less is free [default: 5% of the disk or 90% of what was free, whichever is less]
     #[arg(long, env = "ROCTAP_MIN_FREE", value_name = "SIZE")]
     pub min_free: Option<ByteSize>,
+    #[arg(skip = OtelVariables::of_this_process())]
+    pub(crate) otel: OtelVariables,
 }
 
 /// An output format.
@@ -48,6 +64,10 @@ pub struct OutputOptions {
 pub enum Format {
     /// A Perfetto trace
     Pftrace,
+    /// Spans and metrics for the collector that the OTEL_* variables name
+    Otlp,
+    /// The same in an OTLP JSON-lines file
+    OtlpJson,
 }
 
 impl OutputOptions {

@@ -9,6 +9,7 @@ use roctap_perfetto::{PerfettoExporter, Pids, Settings};
 use roctap_timeline::{Event, Process, Sink};
 
 use crate::folder::Folder;
+use crate::otlp::{Otlp, OtlpSummary};
 use crate::series::Series;
 use crate::trace_file::{TraceFile, Written};
 use crate::{Error, Format, OutputOptions};
@@ -29,6 +30,7 @@ pub struct Output {
     live: bool,
     folder: Arc<Folder>,
     perfetto: Option<Perfetto>,
+    otlp: Otlp,
     messages: Vec<String>,
     summary: Summary,
 }
@@ -38,6 +40,8 @@ struct Perfetto {
     stem: PathBuf,
     pids: Pids,
     told_of_stall: bool,
+    /// The file that spans name for their detail.
+    path: Option<PathBuf>,
 }
 
 /// What became of a run. It displays as the closing lines.
@@ -47,6 +51,7 @@ pub struct Summary {
     /// The events that are not in any trace file.
     pub lost_events: u64,
     deleted_files: u64,
+    otlp: Option<OtlpSummary>,
     /// What went wrong and has not been taken as a message.
     pub errors: Vec<Error>,
 }
@@ -87,19 +92,23 @@ impl fmt::Display for Summary {
                 )?,
             }
         }
-        Ok(())
+        self.otlp.as_ref().map_or(Ok(()), |otlp| otlp.fmt(formatter))
     }
 }
 
 impl Output {
     /// Touches no file yet.
     pub fn open(options: &OutputOptions, mode: Mode) -> Result<Self, Error> {
+        if mode == Mode::Convert {
+            options.check()?;
+        }
         let folder = Arc::new(Folder::new(options));
         Ok(Self {
             options: options.clone(),
             live: mode == Mode::Live,
             folder,
             perfetto: None,
+            otlp: Otlp::default(),
             messages: Vec::new(),
             summary: Summary::default(),
         })
@@ -119,6 +128,7 @@ impl Output {
                 self.messages.push(format!("the disk does not keep up with {}; events are dropped and counted until it does", path.display()));
             }
         }
+        self.messages.extend(self.otlp.take_messages());
         std::mem::take(&mut self.messages)
     }
 
@@ -126,6 +136,9 @@ impl Output {
     pub fn finish(mut self) -> Summary {
         if let Some(perfetto) = self.perfetto.take() {
             self.finish_trace(perfetto.exporter.finish().0);
+        }
+        if self.options.wants_otlp() {
+            self.summary.otlp = Some(self.otlp.finish(&self.options, &mut self.summary.errors));
         }
         self.summary.deleted_files = self.folder.deleted();
         self.summary
@@ -153,15 +166,19 @@ impl Output {
         let mut shared_file = None;
         if let Some(previous) = self.perfetto.take() {
             match previous.exporter.finish().0 {
-                file if previous.stem == stem => shared_file = Some((file, previous.pids)),
+                file if previous.stem == stem => {
+                    shared_file = Some((file, previous.pids, previous.path))
+                }
                 file => self.finish_trace(file),
             }
         }
-        let (file, mut pids) = shared_file.unwrap_or_else(|| {
+        let (file, mut pids, path) = shared_file.unwrap_or_else(|| {
             let series = Series::new(Arc::clone(&self.folder), stem.clone(), ".pftrace", self.live);
+            let path = self.options.wants_otlp().then(|| series.expected_path()).flatten();
             (
                 TraceFile::start(series, self.live, self.options.segment_bytes(self.live)),
                 Pids::default(),
+                path,
             )
         });
         let settings = Settings { live: self.live, id_offset: pids.claim(&[process.pid.max(1)]) };
@@ -170,20 +187,51 @@ impl Output {
             stem,
             pids,
             told_of_stall: false,
+            path,
         });
+    }
+
+    fn begin_process(&mut self, process: &Process) {
+        if self.options.output_format.contains(&Format::Pftrace) {
+            self.begin_trace(process);
+        }
+        if self.options.wants_otlp() {
+            let stem = self.stem(process);
+            self.otlp.begin(&self.options, self.live, &self.folder, &stem);
+            self.name_trace_file();
+        }
+    }
+
+    /// Tells the spans which Perfetto file is being written.
+    fn name_trace_file(&mut self) {
+        let (Some(perfetto), Some(otlp)) = (&mut self.perfetto, &mut self.otlp.exporter) else {
+            return;
+        };
+        // A conversion's files get their names only when they are complete.
+        let current = self.live.then(|| perfetto.exporter.destination().current_path()).flatten();
+        if let Some(path) = current.as_ref().or(perfetto.path.as_ref()) {
+            otlp.set_trace_file(path);
+        }
     }
 }
 
 impl Sink for Output {
     #[inline]
     fn accept(&mut self, event: &Event<'_>) {
-        if let Event::Process(process) = event
-            && self.options.output_format.contains(&Format::Pftrace)
-        {
-            self.begin_trace(process);
+        let mut event = *event;
+        match &mut event {
+            Event::Process(process) => self.begin_process(process),
+            Event::Progress(_) if self.live => self.name_trace_file(),
+            Event::RangeEnd { range, trace_id, .. } => {
+                *trace_id = self.otlp.exporter.as_ref().and_then(|otlp| otlp.trace_id_of(range.id));
+            }
+            _ => {}
         }
         if let Some(perfetto) = &mut self.perfetto {
-            perfetto.exporter.accept(event);
+            perfetto.exporter.accept(&event);
+        }
+        if let Some(otlp) = &mut self.otlp.exporter {
+            otlp.accept(&event);
         }
     }
 }

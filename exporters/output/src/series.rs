@@ -33,20 +33,24 @@ fn appended(stem: &Path, suffix: &str) -> PathBuf {
     name.into()
 }
 
+/// `STEM`, `STEM-2`, `STEM-3`…
+fn stems(stem: &Path) -> impl Iterator<Item = PathBuf> {
+    let numbered = (2u64..).map(|number| appended(stem, &format!("-{number}")));
+    std::iter::once(stem.to_owned()).chain(numbered)
+}
+
 /// Creates `STEM.EXT`, or the first of `STEM-2.EXT`, `STEM-3.EXT`… that no one has taken. Returns
 /// the file and the stem that it got.
 fn claim(stem: &Path, extension: &str) -> Result<(File, PathBuf), Error> {
     make_directory_for(stem)?;
-    let mut attempt = 1;
-    loop {
-        let stem =
-            if attempt == 1 { stem.to_owned() } else { appended(stem, &format!("-{attempt}")) };
+    for stem in stems(stem) {
         let path = appended(&stem, extension);
         match File::options().write(true).create_new(true).mode(FILE_MODE).open(&path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => attempt += 1,
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             result => return Ok((result.map_err(Error::at(&path))?, stem)),
         }
     }
+    unreachable!("the numbers do not run out")
 }
 
 /// A file without a name, so that nothing is left of it if the process fails or is killed.
@@ -93,7 +97,7 @@ pub(crate) struct Series {
     extension: &'static str,
     live: bool,
     current: Current,
-    current_bytes: u64,
+    pub(crate) current_bytes: u64,
     /// The files that have a name, and the latest of them.
     pub(crate) files: u64,
     pub(crate) latest: Option<PathBuf>,
@@ -117,6 +121,11 @@ impl Series {
             files: 0,
             latest: None,
         }
+    }
+
+    /// The name that the first file will get, unless another process takes it first.
+    pub(crate) fn expected_path(&self) -> Option<PathBuf> {
+        stems(&self.stem).map(|stem| appended(&stem, self.extension)).find(|path| !path.exists())
     }
 
     fn next_stem(&self) -> PathBuf {

@@ -20,6 +20,8 @@ pub(super) struct Ledger {
 struct Accounts {
     report: Report,
     under_way: usize,
+    /// Every message so far; the report has those that were not taken.
+    noted: Vec<String>,
 }
 
 /// A request on its way to the collector, the file, or both.
@@ -48,10 +50,15 @@ impl Ledger {
     }
 
     pub(super) fn note(&self, message: String) {
-        let messages = &mut self.accounts().report.messages;
-        if messages.len() < MOST_MESSAGES && !messages.contains(&message) {
-            messages.push(message);
+        let Accounts { report, noted, .. } = &mut *self.accounts();
+        if noted.len() < MOST_MESSAGES && !noted.contains(&message) {
+            noted.push(message.clone());
+            report.messages.push(message);
         }
+    }
+
+    pub(super) fn take_messages(&self) -> Vec<String> {
+        std::mem::take(&mut self.accounts().report.messages)
     }
 
     pub(super) fn report(&self) -> Report {

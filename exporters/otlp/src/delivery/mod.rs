@@ -19,11 +19,10 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
-use tokio::sync::{mpsc, watch};
 
 use self::endpoint::Endpoint;
 use self::ledger::{Ledger, Parcel};
-use self::network::{Network, Phase};
+use self::network::{Exit, Network};
 pub(crate) use self::request::{Request, Signal};
 pub use self::send::send;
 use crate::variables::Variables;
@@ -44,10 +43,11 @@ pub(crate) struct Delivery {
     live: bool,
     write_all: bool,
     ledger: Arc<Ledger>,
-    to_network: Option<mpsc::Sender<Arc<Parcel>>>,
+    to_network: Option<Sender<Arc<Parcel>>>,
     to_file: Sender<Arc<Parcel>>,
     unstarted: Vec<(&'static str, Job)>,
-    phase: watch::Sender<Phase>,
+    prepare_thread: fn(),
+    exit: Arc<Exit>,
     /// When a live exit began.
     closing_since: Option<Instant>,
 }
@@ -58,7 +58,7 @@ impl Delivery {
         signals: &[Signal],
         variables: &mut Variables<'_>,
     ) -> Result<Self, Error> {
-        let Settings { network, write_all, live, file, .. } = settings;
+        let Settings { network, write_all, live, file, prepare_thread, .. } = settings;
         let ledger = Arc::new(Ledger::default());
         let (to_file, for_file) = crossbeam_channel::bounded(QUEUE_LENGTH);
         let file_ledger = Arc::clone(&ledger);
@@ -70,7 +70,8 @@ impl Delivery {
             to_network: None,
             to_file,
             unstarted: vec![("roctap-otlp-out", write)],
-            phase: watch::Sender::new(Phase::Running),
+            prepare_thread,
+            exit: Arc::default(),
             closing_since: None,
         };
         if network {
@@ -78,12 +79,12 @@ impl Delivery {
             let network = Network {
                 endpoints: endpoints.collect::<Result<_, _>>()?,
                 undelivered: (!write_all).then(|| delivery.to_file.clone()),
-                phase: delivery.phase.subscribe(),
+                exit: Arc::clone(&delivery.exit),
                 ledger: Arc::clone(&delivery.ledger),
             };
-            let (sender, queue) = mpsc::channel(QUEUE_LENGTH);
+            let (sender, queue) = crossbeam_channel::bounded(QUEUE_LENGTH);
             delivery.to_network = Some(sender);
-            delivery.unstarted.push(("roctap-otlp-net", Box::new(move || network.run(queue))));
+            delivery.unstarted.push(("roctap-otlp-net", Box::new(move || network.run(&queue))));
         }
         variables.warnings.drain(..).for_each(|warning| delivery.ledger.note(warning));
         Ok(delivery)
@@ -91,6 +92,11 @@ impl Delivery {
 
     pub(crate) fn post(&mut self, request: Request) {
         for (name, job) in self.unstarted.drain(..) {
+            let prepare = self.prepare_thread;
+            let job = move || {
+                prepare();
+                job();
+            };
             if let Err(error) = std::thread::Builder::new().name(name.to_owned()).spawn(job) {
                 self.ledger.note(format!("cannot start a thread for OTLP: {error}"));
             }
@@ -98,7 +104,7 @@ impl Delivery {
         let parcel = self.ledger.register(request);
         let queued = self.to_network.as_ref().is_some_and(|queue| match self.live {
             true => queue.try_send(Arc::clone(&parcel)).is_ok(),
-            false => queue.blocking_send(Arc::clone(&parcel)).is_ok(),
+            false => queue.send(Arc::clone(&parcel)).is_ok(),
         });
         if queued && !self.write_all {
             return;
@@ -121,11 +127,15 @@ impl Delivery {
         self.ledger.report()
     }
 
+    pub(crate) fn take_messages(&self) -> Vec<String> {
+        self.ledger.take_messages()
+    }
+
     /// Starts the clock of a live exit.
     pub(crate) fn begin_closing(&mut self) {
         if self.live {
             self.closing_since = Some(Instant::now());
-            self.phase.send_replace(Phase::Closing);
+            self.exit.has_begun.store(true, Ordering::Relaxed);
         }
     }
 
@@ -146,7 +156,7 @@ impl Delivery {
 
     fn wait_for_collector(&self, grace: Duration) {
         if !self.ledger.wait(self.deadline(grace)) {
-            self.phase.send_replace(Phase::Abandoned);
+            self.exit.is_overdue.store(true, Ordering::Relaxed);
             self.ledger.wait(self.deadline(METRICS_GRACE));
         }
     }
@@ -164,7 +174,7 @@ fn write_lines(mut file: Box<dyn LineFile + Send>, queue: &Receiver<Arc<Parcel>>
         });
         match written {
             Ok(()) => parcel.saved.store(true, Ordering::Relaxed),
-            Err(error) => ledger.note(format!("cannot write the OTLP file: {error}")),
+            Err(error) => ledger.note(format!("spans and metrics are dropped: {error}")),
         }
     }
 }

@@ -1,11 +1,15 @@
 //! The network thread: one request at a time, tried until it is taken or its time is up.
+//!
+//! No other thread wakes its runtime. That takes a write to a descriptor, which the traced program
+//! may have closed and reused.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use crossbeam_channel::Sender;
+use crossbeam_channel::{Receiver, Sender};
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator};
-use tokio::sync::{mpsc, watch};
+use tokio::runtime::Runtime;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::Request;
@@ -19,21 +23,23 @@ const THROTTLED_TIMEOUTS: u32 = 6;
 /// After a request has run out of time, the next ones go straight to the file for one timeout, but
 /// for no longer than this.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// How often a request that is under way looks whether the program is exiting.
+const EXIT_POLL: Duration = Duration::from_millis(20);
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Phase {
-    Running,
-    /// A program waits to exit, so an absent collector is not waited for.
-    Closing,
-    /// It can wait no longer.
-    Abandoned,
+/// How far a live program's exit has come.
+#[derive(Default)]
+pub(super) struct Exit {
+    /// An absent collector is no longer waited for.
+    pub(super) has_begun: AtomicBool,
+    /// Nor is any other.
+    pub(super) is_overdue: AtomicBool,
 }
 
 pub(super) struct Network {
     pub(super) endpoints: Vec<Endpoint>,
     /// The file's queue, unless the file has everything anyway.
     pub(super) undelivered: Option<Sender<Arc<Parcel>>>,
-    pub(super) phase: watch::Receiver<Phase>,
+    pub(super) exit: Arc<Exit>,
     pub(super) ledger: Arc<Ledger>,
 }
 
@@ -44,36 +50,32 @@ struct Route<'a> {
 }
 
 impl Network {
-    pub(super) fn run(self, mut queue: mpsc::Receiver<Arc<Parcel>>) {
+    pub(super) fn run(self, queue: &Receiver<Arc<Parcel>>) {
         match tokio::runtime::Builder::new_current_thread().enable_all().build() {
             Ok(runtime) => {
-                runtime.block_on(self.serve(&mut queue));
+                self.serve(&runtime, queue);
                 runtime.shutdown_background();
             }
-            Err(error) => self.ledger.note(format!("cannot use the network: {error}")),
-        }
-        while let Some(parcel) = queue.blocking_recv() {
-            self.save(parcel);
+            Err(error) => {
+                self.ledger.note(format!("cannot use the network: {error}"));
+                queue.iter().for_each(|parcel| self.save(parcel));
+            }
         }
     }
 
-    async fn serve(&self, queue: &mut mpsc::Receiver<Arc<Parcel>>) {
+    fn serve(&self, runtime: &Runtime, queue: &Receiver<Arc<Parcel>>) {
         let route = |endpoint| Route {
             endpoint,
             client: transport::client(endpoint),
             paused_until: Instant::now(),
         };
         let mut routes: Vec<Route<'_>> = self.endpoints.iter().map(route).collect();
-        while let Some(parcel) = queue.recv().await {
+        for parcel in queue {
             let route = routes.iter_mut().find(|route| {
                 route.endpoint.signal == parcel.request.signal
                     && route.paused_until <= Instant::now()
             });
-            let answer = match route {
-                Some(route) => self.deliver(route, &parcel.request).await,
-                None => None,
-            };
-            match answer {
+            match route.and_then(|route| runtime.block_on(self.deliver(route, &parcel.request))) {
                 Some(rejected) => _ = parcel.answer.set(rejected),
                 None => self.save(parcel),
             }
@@ -93,7 +95,7 @@ impl Network {
         let note = |text: &str| self.ledger.note(endpoint.describe(text));
         let outcome = tokio::select! {
             biased;
-            () = self.reach(Phase::Abandoned) => {
+            () = until(&self.exit.is_overdue) => {
                 note("had not taken everything at exit");
                 return None;
             }
@@ -136,21 +138,23 @@ impl Network {
             let timeouts = failure.advice.rest().map_or(1, |_| THROTTLED_TIMEOUTS);
             let is_absent = failure.advice == Advice::Reconnect;
             // One more try even at exit: the collector may only have closed an idle connection.
-            let is_hopeless = is_absent && retries > 0 && *self.phase.borrow() >= Phase::Closing;
+            let is_hopeless =
+                is_absent && retries > 0 && self.exit.has_begun.load(Ordering::Relaxed);
             let is_late = start.elapsed() + delay >= endpoint.timeout * timeouts;
             if failure.advice == Advice::GiveUp || is_hopeless || is_late {
                 return Err(failure);
             }
             tokio::select! {
                 () = sleep(delay) => {}
-                () = self.reach(Phase::Closing), if is_absent => {}
+                () = until(&self.exit.has_begun), if is_absent => {}
             }
             retries += 1;
         }
     }
+}
 
-    /// Also returns when the exporter is gone.
-    async fn reach(&self, phase: Phase) {
-        _ = self.phase.clone().wait_for(|now| *now >= phase).await;
+async fn until(flag: &AtomicBool) {
+    while !flag.load(Ordering::Relaxed) {
+        sleep(EXIT_POLL).await;
     }
 }

@@ -21,9 +21,14 @@ pub fn send(files: &[impl AsRef<Path>], lookup: Lookup<'_>) -> Result<Report, Er
     for path in files.iter().map(AsRef::as_ref) {
         std::fs::metadata(path).map_err(|error| failed(path, error.to_string()))?;
     }
-    let file = Box::new(|_: &[u8]| Ok(()));
-    let settings =
-        Settings { detail: Detail::All, network: true, write_all: false, live: false, file };
+    let settings = Settings {
+        detail: Detail::All,
+        network: true,
+        write_all: false,
+        live: false,
+        file: Box::new(|_: &[u8]| Ok(())),
+        prepare_thread: || {},
+    };
     let mut delivery = Delivery::new(settings, &Signal::ALL, &mut Variables::new(lookup))?;
     let mut first_fault = None;
     for path in files.iter().map(AsRef::as_ref) {
