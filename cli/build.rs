@@ -7,13 +7,18 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-const LIBRARIES: [(&str, &str); 3] = [("roctap-tool", "libroctap"), ("roctap-ucx", "libroctap_ucx"), ("roctap-simulator-sdk", "libroctap_sim_sdk")];
+const LIBRARIES: [(&str, &str); 3] = [
+    ("roctap-tool", "libroctap"),
+    ("roctap-ucx", "libroctap_ucx"),
+    ("roctap-simulator-sdk", "libroctap_sim_sdk"),
+];
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
     let (target, profile) = (env::var("TARGET")?, env::var("PROFILE")?);
     // Shared by all builds of the command in this profile, whatever their features.
-    let target_dir = out.ancestors().find(|folder| folder.ends_with(&profile)).unwrap_or(&out).join("embedded");
+    let target_dir =
+        out.ancestors().find(|folder| folder.ends_with(&profile)).unwrap_or(&out).join("embedded");
     let mut built = target_dir.join(&target).join(&profile);
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-env-changed=CLIPPY_ARGS");
@@ -21,10 +26,18 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var_os("CLIPPY_ARGS").is_some() {
         // Clippy makes no program, so empty files will do.
         built = out;
-        LIBRARIES.iter().try_for_each(|(_, library)| fs::write(built.join(library).with_extension("so"), []))?;
+        LIBRARIES
+            .iter()
+            .try_for_each(|(_, library)| fs::write(built.join(library).with_extension("so"), []))?;
     } else {
         let mut cargo = Command::new(env::var("CARGO")?);
-        cargo.args(["build", "--target", &target, "--profile", if profile == "debug" { "dev" } else { "release" }]);
+        cargo.args([
+            "build",
+            "--target",
+            &target,
+            "--profile",
+            if profile == "debug" { "dev" } else { "release" },
+        ]);
         cargo.arg("--target-dir").arg(&target_dir).env("CARGO_BUILD_BUILD_DIR", &target_dir);
         cargo.args(LIBRARIES.iter().flat_map(|(package, _)| ["--package", package]));
         if !cargo.status()?.success() {
@@ -33,8 +46,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("cargo::rerun-if-changed=../Cargo.lock");
         println!("cargo::rerun-if-changed=../Cargo.toml");
         for (_, library) in LIBRARIES {
-            let sources = fs::read_to_string(built.join(library).with_extension("d"))?.replace("\\ ", "\0");
-            sources.split_whitespace().skip(1).for_each(|source| println!("cargo::rerun-if-changed={}", source.replace('\0', " ")));
+            let sources =
+                fs::read_to_string(built.join(library).with_extension("d"))?.replace("\\ ", "\0");
+            sources.split_whitespace().skip(1).for_each(|source| {
+                println!("cargo::rerun-if-changed={}", source.replace('\0', " "))
+            });
         }
     }
 

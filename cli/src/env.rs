@@ -21,7 +21,16 @@ impl Env {
         let sdk = rocm::find(None).inspect_err(|error| say(format_args!("warning: {error}"))).ok();
         let mut script = Vec::new();
         for (name, value) in plugin_environment::variables(&self.options, flags, sdk.as_ref())? {
-            script.extend([b"export ", name.as_bytes(), b"=", &shlex::bytes::try_quote(value.as_bytes())?, b"\n"].concat());
+            script.extend(
+                [
+                    b"export ",
+                    name.as_bytes(),
+                    b"=",
+                    &shlex::bytes::try_quote(value.as_bytes())?,
+                    b"\n",
+                ]
+                .concat(),
+            );
         }
         Ok(std::io::stdout().write_all(&script)?)
     }

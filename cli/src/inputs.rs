@@ -22,13 +22,20 @@ pub(crate) struct Inputs {
 
 /// Drawn only on a terminal, and gone when dropped.
 fn progress_bar(doing: &'static str, length: u64) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%").unwrap_or_else(|_| ProgressStyle::default_bar());
-    ProgressBar::new(length).with_style(style).with_message(doing).with_finish(indicatif::ProgressFinish::AndClear)
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")
+        .unwrap_or_else(|_| ProgressStyle::default_bar());
+    ProgressBar::new(length)
+        .with_style(style)
+        .with_message(doing)
+        .with_finish(indicatif::ProgressFinish::AndClear)
 }
 
 impl Inputs {
     pub(crate) fn discover(&self) -> Result<Vec<Recording>> {
-        let options = ImportOptions { att_library_path: self.att_library_path.clone(), ..ImportOptions::default() };
+        let options = ImportOptions {
+            att_library_path: self.att_library_path.clone(),
+            ..ImportOptions::default()
+        };
         Ok(roctap_importers::discover(&self.inputs, &options)?)
     }
 }
@@ -38,7 +45,10 @@ pub(crate) fn load(recording: &Recording) -> Result<Vec<Loaded>> {
     let bar = progress_bar("reading", recording.size_bytes());
     let processes = recording.load(&|bytes| bar.set_position(bytes))?;
     drop(bar);
-    processes.iter().flat_map(|process| &process.summary().warnings).for_each(|warning| say(format_args!("warning: {warning}")));
+    processes
+        .iter()
+        .flat_map(|process| &process.summary().warnings)
+        .for_each(|warning| say(format_args!("warning: {warning}")));
     Ok(processes)
 }
 

@@ -77,13 +77,18 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             say(format_args!("error: {error:#}"));
-            error.downcast_ref::<run::NotStarted>().map_or(ExitCode::FAILURE, run::NotStarted::exit_code)
+            error
+                .downcast_ref::<run::NotStarted>()
+                .map_or(ExitCode::FAILURE, run::NotStarted::exit_code)
         }
     }
 }
 
 /// Parses a positive number of seconds.
 fn seconds(text: &str) -> Result<std::time::Duration, String> {
-    let length = text.parse().ok().and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
-    length.filter(|length| !length.is_zero()).ok_or_else(|| "expected a number of seconds above 0".to_owned())
+    let length =
+        text.parse().ok().and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+    length
+        .filter(|length| !length.is_zero())
+        .ok_or_else(|| "expected a number of seconds above 0".to_owned())
 }

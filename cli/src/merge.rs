@@ -24,7 +24,8 @@ pub(crate) fn trace_files(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     for input in inputs {
         let before = files.len();
         if input.is_dir() {
-            let pattern = format!("{}/**/*.pftrace", glob::Pattern::escape(&input.to_string_lossy()));
+            let pattern =
+                format!("{}/**/*.pftrace", glob::Pattern::escape(&input.to_string_lossy()));
             files.extend(glob::glob(&pattern)?.collect::<Result<Vec<_>, _>>()?);
         } else {
             files.push(input.clone());
@@ -44,7 +45,12 @@ impl Merge {
             anyhow::Ok(report)
         })?;
         report.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-        say(format_args!("merged {} files with {} processes into {}", files.len(), report.processes, path.display()));
+        say(format_args!(
+            "merged {} files with {} processes into {}",
+            files.len(),
+            report.processes,
+            path.display()
+        ));
         Ok(())
     }
 }

@@ -17,12 +17,21 @@ pub(crate) type Variables = Vec<(OsString, OsString)>;
 fn library_list(variable: &str, ours: &[PathBuf]) -> OsString {
     let theirs = env::var_os(variable).unwrap_or_default();
     let is_ours = |path: &Path| ours.iter().any(|our| our.file_name() == path.file_name());
-    let theirs = env::split_paths(&theirs).filter(|path| !path.as_os_str().is_empty() && !is_ours(path));
-    theirs.chain(ours.iter().cloned()).map(PathBuf::into_os_string).collect::<Vec<_>>().join(":".as_ref())
+    let theirs =
+        env::split_paths(&theirs).filter(|path| !path.as_os_str().is_empty() && !is_ours(path));
+    theirs
+        .chain(ours.iter().cloned())
+        .map(PathBuf::into_os_string)
+        .collect::<Vec<_>>()
+        .join(":".as_ref())
 }
 
 /// `flags` is the parse that `options` came from. Without `sdk`, its ROCTx is not preloaded.
-pub(crate) fn variables(options: &PluginOptions, flags: &ArgMatches, sdk: Option<&Sdk>) -> Result<Variables> {
+pub(crate) fn variables(
+    options: &PluginOptions,
+    flags: &ArgMatches,
+    sdk: Option<&Sdk>,
+) -> Result<Variables> {
     let plugin = libraries::PLUGIN.path()?;
     let mut variables = PluginOptions::variables(flags);
     let mut set = |name: &str, value: OsString| {
@@ -40,7 +49,7 @@ pub(crate) fn variables(options: &PluginOptions, flags: &ArgMatches, sdk: Option
     let mut preloads: Vec<PathBuf> = sdk.and_then(Sdk::roctx).into_iter().collect();
     if options.tracing.ucx_trace {
         preloads.push(libraries::UCX.path()?);
-        set(&roctap_ucx_report::LIBRARY_VARIABLE.to_string_lossy(), plugin.into());
+        set(roctap_ucx_report::LIBRARY_VARIABLE, plugin.into());
     }
     if !preloads.is_empty() {
         set("LD_PRELOAD", library_list("LD_PRELOAD", &preloads));

@@ -14,7 +14,10 @@ pub(crate) struct Sdk {
 impl Sdk {
     /// The SDK's ROCTx library. PyTorch bundles its libraries without their version suffixes.
     pub(crate) fn roctx(&self) -> Option<PathBuf> {
-        ["librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so"].into_iter().map(|name| self.folder.join(name)).find(|path| path.exists())
+        ["librocprofiler-sdk-roctx.so.1", "librocprofiler-sdk-roctx.so"]
+            .into_iter()
+            .map(|name| self.folder.join(name))
+            .find(|path| path.exists())
     }
 }
 
@@ -26,18 +29,31 @@ fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
 /// The prefix of the installation that `program` would be run from.
 fn prefix_of(program: &Path) -> Option<PathBuf> {
     let search = env::var_os("PATH").unwrap_or_default();
-    let found = env::split_paths(&search).map(|folder| folder.join(program)).chain([program.to_owned()]).find(|path| path.is_file())?;
+    let found = env::split_paths(&search)
+        .map(|folder| folder.join(program))
+        .chain([program.to_owned()])
+        .find(|path| path.is_file())?;
     Some(std::path::absolute(found).ok()?.parent()?.parent()?.to_owned())
 }
 
 /// Where an SDK may be, best first. A Python environment's comes before the system's, since its
 /// PyTorch will load that one.
 pub(crate) fn folders(program: Option<&Path>) -> Vec<PathBuf> {
-    let variable = |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let mut folders: Vec<PathBuf> = variable("ROCM_PATH").iter().flat_map(|root| [root.join("lib"), root.join("lib64")]).collect();
+    let variable =
+        |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let mut folders: Vec<PathBuf> = variable("ROCM_PATH")
+        .iter()
+        .flat_map(|root| [root.join("lib"), root.join("lib64")])
+        .collect();
     let user_site = variable("HOME").map(|home| home.join(".local"));
-    for prefix in [program.and_then(prefix_of), variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), user_site].into_iter().flatten() {
-        folders.extend(["torch", "_rocm_sdk_core"].iter().flat_map(|package| matching(&prefix, &format!("lib*/python3*/*-packages/{package}/lib"))));
+    for prefix in
+        [program.and_then(prefix_of), variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), user_site]
+            .into_iter()
+            .flatten()
+    {
+        folders.extend(["torch", "_rocm_sdk_core"].iter().flat_map(|package| {
+            matching(&prefix, &format!("lib*/python3*/*-packages/{package}/lib"))
+        }));
     }
     folders.extend(variable("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
     folders.push("/opt/rocm/lib".into());
@@ -57,9 +73,13 @@ pub(crate) fn find(program: Option<&Path>) -> Result<Sdk> {
         too_old = too_old.or(has(".0").then_some(folder));
     }
     if let Some(folder) = too_old {
-        bail!("the rocprofiler-sdk in {} is older than 1.0; roctap needs ROCm 7.0 or later (set ROCM_PATH to one)", folder.display());
+        bail!(
+            "the rocprofiler-sdk in {} is older than 1.0; roctap needs ROCm 7.0 or later (set ROCM_PATH to one)",
+            folder.display()
+        );
     }
-    let rocm_path = env::var_os("ROCM_PATH").map_or("ROCM_PATH (not set)".to_owned(), |path| format!("ROCM_PATH ({})", path.display()));
+    let rocm_path = env::var_os("ROCM_PATH")
+        .map_or("ROCM_PATH (not set)".to_owned(), |path| format!("ROCM_PATH ({})", path.display()));
     bail!(
         "found no rocprofiler-sdk (librocprofiler-sdk.so.1) in {rocm_path}, /opt/rocm, the Python environment or the library path.\n\
          Install ROCm 7.0 or later with its rocprofiler-sdk package, or set ROCM_PATH. `roctap demo` needs no ROCm."

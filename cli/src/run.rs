@@ -37,14 +37,22 @@ impl NotStarted {
 /// and the SDK aborts a program whose tool it cannot load.
 fn check_launcher(program: &Path, arguments: &[OsString]) -> Result<()> {
     let name = program.file_name().unwrap_or_default().to_string_lossy();
-    let is_mpi = ["mpirun", "mpiexec", "orterun", "prterun"].iter().any(|launcher| name.starts_with(launcher));
+    let is_mpi = ["mpirun", "mpiexec", "orterun", "prterun"]
+        .iter()
+        .any(|launcher| name.starts_with(launcher));
     let host_flags = ["H", "host", "hosts", "hostfile", "machinefile", "f", "rankfile"];
     let names_hosts = |argument: &OsString| {
-        let flag = argument.to_str().and_then(|text| text.strip_prefix('-')?.trim_start_matches('-').split('=').next());
+        let flag = argument
+            .to_str()
+            .and_then(|text| text.strip_prefix('-')?.trim_start_matches('-').split('=').next());
         flag.is_some_and(|flag| host_flags.contains(&flag))
     };
-    let in_allocation = ["SLURM_JOB_ID", "PBS_NODEFILE", "LSB_HOSTS"].iter().any(|name| std::env::var_os(name).is_some());
-    if ["srun", "sbatch", "jsrun", "aprun", "ibrun", "flux"].contains(&&*name) || (is_mpi && (in_allocation || arguments.iter().any(names_hosts))) {
+    let in_allocation = ["SLURM_JOB_ID", "PBS_NODEFILE", "LSB_HOSTS"]
+        .iter()
+        .any(|name| std::env::var_os(name).is_some());
+    if ["srun", "sbatch", "jsrun", "aprun", "ibrun", "flux"].contains(&&*name)
+        || (is_mpi && (in_allocation || arguments.iter().any(names_hosts)))
+    {
         bail!(
             "{name} starts ranks on other machines, where the plugin may be missing and the program would abort.\n\
              Put roctap inside the launcher, as in: srun roctap run -- PROGRAM"
@@ -64,7 +72,10 @@ impl Run {
             found => Some(found?),
         };
         if let Some(sdk) = sdk.as_ref().filter(|sdk| sdk.roctx().is_none()) {
-            say(format_args!("{} has no librocprofiler-sdk-roctx, so the ranges of programs linked to libroctx64 are not traced", sdk.folder.display()));
+            say(format_args!(
+                "{} has no librocprofiler-sdk-roctx, so the ranges of programs linked to libroctx64 are not traced",
+                sdk.folder.display()
+            ));
         }
         let variables = plugin_environment::variables(&self.options, flags, sdk.as_ref())?;
         let error = Command::new(program).args(arguments).envs(variables).exec();

@@ -41,9 +41,16 @@ fn stage() -> Option<(usize, usize)> {
     Some((recording.parse().ok()?, process.parse().ok()?))
 }
 
-fn again(options: &PluginOptions, flags: &ArgMatches, recording: usize, process: usize) -> Result<Command> {
+fn again(
+    options: &PluginOptions,
+    flags: &ArgMatches,
+    recording: usize,
+    process: usize,
+) -> Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
-    command.args(std::env::args_os().skip(1)).envs(plugin_environment::variables(options, flags, None)?);
+    command
+        .args(std::env::args_os().skip(1))
+        .envs(plugin_environment::variables(options, flags, None)?);
     command.env(STAGE, format!("{recording}:{process}"));
     Ok(command)
 }
@@ -51,13 +58,16 @@ fn again(options: &PluginOptions, flags: &ArgMatches, recording: usize, process:
 impl Demo {
     pub(crate) fn execute(self, flags: &ArgMatches) -> Result<()> {
         if stage().is_none() {
-            return Err(again(&self.options, flags, 0, 0)?.exec()).context("cannot start the simulation");
+            return Err(again(&self.options, flags, 0, 0)?.exec())
+                .context("cannot start the simulation");
         }
         say("tracing a training job on 2 simulated GPUs; no real GPU is used");
         let options = DemoOptions { seconds: self.seconds.map(|length| length.as_secs_f64()) };
         roctap_simulator::demo(&Backend::StandIn(libraries::STAND_IN_SDK.path()?), &options)?;
         if self.options.output.output_format.contains(&roctap_output::Format::Pftrace) {
-            say("to see the trace, open its file at https://ui.perfetto.dev, or pass it to `roctap open`");
+            say(
+                "to see the trace, open its file at https://ui.perfetto.dev, or pass it to `roctap open`",
+            );
         }
         Ok(())
     }
@@ -68,19 +78,25 @@ impl Replay {
         let recordings = roctap_importers::discover(&self.inputs, &ImportOptions::default())?;
         let play_apart = |recording: usize, process: usize| -> Result<()> {
             let status = again(&self.options, flags, recording, process)?.status()?;
-            ensure!(status.success(), "the replay of {} failed ({status})", recordings[recording].paths()[0].display());
+            ensure!(
+                status.success(),
+                "the replay of {} failed ({status})",
+                recordings[recording].paths()[0].display()
+            );
             Ok(())
         };
         let Some((recording, process)) = stage() else {
             say("replaying on a simulated GPU; no real GPU is used");
             return (0..recordings.len()).try_for_each(|recording| play_apart(recording, 0));
         };
-        let processes = inputs::load(recordings.get(recording).context("the recordings have changed")?)?;
+        let processes =
+            inputs::load(recordings.get(recording).context("the recordings have changed")?)?;
         if process == 0 {
             (1..processes.len()).try_for_each(|other| play_apart(recording, other))?;
         }
         let process = processes.get(process).context("the recording has changed")?;
-        let replayed = roctap_simulator::replay(&libraries::STAND_IN_SDK.path()?, |sink| process.play(sink))?;
+        let replayed =
+            roctap_simulator::replay(&libraries::STAND_IN_SDK.path()?, |sink| process.play(sink))?;
         replayed.warnings().for_each(|warning| say(format_args!("warning: {warning}")));
         Ok(())
     }
