@@ -47,6 +47,10 @@ impl Call {
     pub(crate) fn enter(kind: u32, operation: u32, word: impl Fn(usize) -> u64) -> Option<Self> {
         let contexts = Some(contexts::tracing(kind, operation)).filter(|&set| set != 0)?;
         let mut traced = Traced::new(kind, contexts, correlation::push(), 0);
+        if kind == kind::RCCL_API {
+            // The real SDK names an RCCL call as its own ancestor.
+            traced.correlation.ancestor = traced.correlation.internal;
+        }
         let payload = std::array::from_fn(|nth| nth.checked_sub(1).map_or(64, &word));
         traced.report(operation, phase::ENTER, payload);
         Some(Self { traced, operation, payload })
