@@ -216,7 +216,6 @@ impl<'a> Director<'a> {
                 lds_bytes: kernel.lds_bytes,
                 scratch_bytes: kernel.scratch_bytes,
                 external_id,
-                ..Dispatch::default()
             })),
             roctap_timeline::Work::Copy(copy) => {
                 let (from, to) =
