@@ -20,7 +20,7 @@ impl Convert {
         let mut output = Output::open(&self.output, Mode::Convert)?;
         for recording in self.inputs.discover()? {
             for process in inputs::load(&recording)? {
-                inputs::play(&process, &mut output)?;
+                inputs::play(&process, "writing", &mut output)?;
             }
         }
         let mut summary = output.finish();

@@ -21,16 +21,8 @@ impl Env {
         let sdk = rocm::find(None).inspect_err(|error| say(format_args!("warning: {error}"))).ok();
         let mut script = Vec::new();
         for (name, value) in plugin_environment::variables(&self.options, flags, sdk.as_ref())? {
-            script.extend(
-                [
-                    b"export ",
-                    name.as_bytes(),
-                    b"=",
-                    &shlex::bytes::try_quote(value.as_bytes())?,
-                    b"\n",
-                ]
-                .concat(),
-            );
+            let value = shlex::bytes::try_quote(value.as_bytes())?;
+            script.extend([b"export ", name.as_bytes(), b"=", value.as_ref(), b"\n"].concat());
         }
         Ok(std::io::stdout().write_all(&script)?)
     }

@@ -53,9 +53,9 @@ pub(crate) fn load(recording: &Recording) -> Result<Vec<Loaded>> {
 }
 
 /// Hands a process's events to `sink`.
-pub(crate) fn play(process: &Loaded, sink: &mut impl Sink) -> Result<()> {
+pub(crate) fn play(process: &Loaded, doing: &'static str, sink: &mut dyn Sink) -> Result<()> {
     let span = process.span().unwrap_or_default();
-    let bar = progress_bar("writing", span.nanos());
+    let bar = progress_bar(doing, span.nanos());
     Ok(process.play(&mut |event: &Event<'_>| {
         if let Event::Progress(now) = event {
             bar.set_position(now.since(span.start));

@@ -1,17 +1,19 @@
 //! The `roctap` command.
 
-#![forbid(unsafe_code)]
-
 mod capture;
 mod convert;
+mod doctor;
 mod env;
 mod inputs;
 mod libraries;
 mod merge;
+mod open;
 mod plugin_environment;
 mod rocm;
 mod run;
 mod simulate;
+mod stats;
+mod terminal;
 
 use std::process::ExitCode;
 
@@ -37,6 +39,12 @@ enum Command {
     Convert(convert::Convert),
     /// Join the traces of ranks, hosts and segments into one
     Merge(merge::Merge),
+    /// Sum up traces or recordings: top kernels and calls, idle time, losses
+    Stats(stats::Stats),
+    /// Show traces in the Perfetto UI
+    Open(open::Open),
+    /// Say what works on this machine, and how to fix the rest
+    Doctor(doctor::Doctor),
     /// Print the variables that load the plugin without `run`
     Env(env::Env),
     /// Trace a paused program for a while
@@ -50,7 +58,7 @@ enum Command {
 
 /// Writes a line for the user. Stdout is kept for results.
 fn say(message: impl std::fmt::Display) {
-    message.to_string().lines().for_each(|line| eprintln!("roctap: {line}"));
+    message.to_string().lines().for_each(|line| eprintln!("roctap: {}", terminal::harmless(line)));
 }
 
 fn execute(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
@@ -60,6 +68,9 @@ fn execute(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
         Command::Replay(replay) => replay.execute(flags),
         Command::Convert(convert) => convert.execute(),
         Command::Merge(merge) => merge.execute(),
+        Command::Stats(stats) => stats.execute(),
+        Command::Open(open) => open.execute(),
+        Command::Doctor(doctor) => doctor.execute(),
         Command::Env(env) => env.execute(flags),
         Command::Capture(capture) => capture.execute(),
         Command::Completions { shell } => {

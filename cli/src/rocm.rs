@@ -21,7 +21,7 @@ impl Sdk {
     }
 }
 
-fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
+pub(crate) fn matching(root: &Path, pattern: &str) -> Vec<PathBuf> {
     let pattern = format!("{}/{pattern}", glob::Pattern::escape(&root.to_string_lossy()));
     glob::glob(&pattern).into_iter().flatten().flatten().collect()
 }

@@ -43,7 +43,7 @@ impl Oddity {
 }
 
 /// A set of [`Oddity`]; displays as their labels, comma-separated.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Oddities(u8);
 
 impl Oddities {

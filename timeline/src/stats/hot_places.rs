@@ -6,7 +6,7 @@ use std::fmt;
 use crate::{Location, Name, WaveState};
 
 /// A source line, or the next best thing where the code has no line table.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum HotPlace {
     /// A file and a line in it.
     Line(Name, u32),
