@@ -84,7 +84,7 @@ pub(crate) unsafe extern "C" fn dispatch(
             lds: info.group_segment_size,
             scratch: info.private_segment_size,
         };
-        producer::with(|producer| producer.send_launch(dispatch));
+        producer::with(|producer| producer.send_launch(record.correlation_id.external, dispatch));
     };
     if matches!(
         (record.operation, record.phase),
@@ -118,13 +118,10 @@ pub(crate) unsafe extern "C" fn copy(record: CallbackRecord, slot: *mut u64, bin
         let (source, destination) =
             (binding.gpu(data.src_agent_id), binding.gpu(data.dst_agent_id));
         producer::with(|producer| {
-            producer.send_launch(What::Copy {
-                id: *id,
-                direction,
-                bytes: data.bytes,
-                source,
-                destination,
-            })
+            producer.send_launch(
+                record.correlation_id.external,
+                What::Copy { id: *id, direction, bytes: data.bytes, source, destination },
+            )
         });
     };
     // SAFETY: this callback is subscribed to copies only.

@@ -192,12 +192,14 @@ impl Producer {
         self.put(Record { time, what });
     }
 
-    /// Sends a kernel or copy that is being handed to a GPU.
+    /// Sends a kernel or copy that is being handed to a GPU. Its external correlation id is 0,
+    /// except in a replay, where it is the stream: a recording may have no call to name that.
     #[inline]
-    pub(crate) fn send_launch(&self, what: What) {
+    pub(crate) fn send_launch(&self, external_id: u64, what: What) {
         let time = plugin::now();
-        if self.untraced_stream.get() != NO_STREAM {
-            self.send(time, What::NextStream(self.untraced_stream.get()));
+        let stream = if external_id == 0 { self.untraced_stream.get() } else { external_id };
+        if stream != NO_STREAM {
+            self.send(time, What::NextStream(stream));
         }
         self.send(time, what);
     }

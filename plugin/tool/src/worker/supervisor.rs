@@ -66,7 +66,7 @@ impl Supervisor {
     pub(super) fn look_around(&mut self, translator: &mut Translator) {
         let now = Instant::now();
         self.open_and_close_windows(now);
-        if self.was_open != gate::is_open() {
+        if self.was_open != gate::is_open() && !gate::holds(Condition::Ended) {
             self.was_open = !self.was_open;
             translator.note_gate(self.was_open);
         }
