@@ -18,6 +18,9 @@ pub(crate) struct Inputs {
     /// The folder of AMD's thread-trace decoder
     #[arg(long, env = "ROCTAP_ATT_LIBRARY_PATH", value_name = "DIR")]
     att_library_path: Option<PathBuf>,
+    /// The folder of the thread traces' code objects, if they are not beside the traces
+    #[arg(long, value_name = "DIR")]
+    code_objects: Option<PathBuf>,
 }
 
 /// Drawn only on a terminal, and gone when dropped.
@@ -34,7 +37,7 @@ impl Inputs {
     pub(crate) fn discover(&self) -> Result<Vec<Recording>> {
         let options = ImportOptions {
             att_library_path: self.att_library_path.clone(),
-            ..ImportOptions::default()
+            code_object_path: self.code_objects.clone(),
         };
         Ok(roctap_importers::discover(&self.inputs, &options)?)
     }
