@@ -2,6 +2,7 @@
 
 pub mod command;
 pub mod perfetto;
+pub mod simulation;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
