@@ -10,7 +10,11 @@ use std::time::{Duration, Instant};
 const TIME_OUT: Duration = Duration::from_secs(180);
 
 /// The folder of the programs, which the first use builds in the profile of the running test.
+/// `ROCTAP_TEST_PROGRAMS` names a folder of ready ones instead, such as a release's.
 static PROGRAMS: LazyLock<PathBuf> = LazyLock::new(|| {
+    if let Some(folder) = std::env::var_os("ROCTAP_TEST_PROGRAMS") {
+        return folder.into();
+    }
     let profile = if cfg!(debug_assertions) { "dev" } else { "release" };
     let mut cargo = Command::new(env!("CARGO"));
     // What cargo tells a test about its package would make build scripts run again.

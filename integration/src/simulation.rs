@@ -18,7 +18,10 @@ pub enum Sdk {
 
 /// Runs `test` in a new folder on the stand-in, and again on AMD's SDK if `ROCM_PATH` holds one.
 pub fn on_each_sdk(what: &str, test: impl Fn(&Sdk, &Path)) {
-    for sdk in [Some(Sdk::StandIn), crate::rocm(&format!("{what} on AMD's SDK")).map(Sdk::Real)].iter().flatten() {
+    for sdk in [Some(Sdk::StandIn), crate::rocm(&format!("{what} on AMD's SDK")).map(Sdk::Real)]
+        .iter()
+        .flatten()
+    {
         println!("on {sdk:?}");
         test(sdk, tempfile::tempdir().expect("a temporary folder").path());
     }
@@ -31,7 +34,11 @@ impl Sdk {
             Self::StandIn => Vec::new(),
             Self::Real(rocm) => vec!["--rocm".into(), rocm.clone()],
         };
-        [built("roctap-sim")].into_iter().chain(backend).chain(script.split_whitespace().map(PathBuf::from)).collect()
+        [built("roctap-sim")]
+            .into_iter()
+            .chain(backend)
+            .chain(script.split_whitespace().map(PathBuf::from))
+            .collect()
     }
 
     /// Runs the script in `folder`, traced with `flags`: by `roctap run` on AMD's SDK, and by the
@@ -40,11 +47,16 @@ impl Sdk {
         match self {
             Self::Real(rocm) => {
                 let mut run = roctap(folder);
-                run.env("ROCM_PATH", rocm).arg("run").args(flags.split_whitespace()).arg("--").args(self.program(script));
+                run.env("ROCM_PATH", rocm)
+                    .arg("run")
+                    .args(flags.split_whitespace())
+                    .arg("--")
+                    .args(self.program(script));
                 run
             }
             Self::StandIn => {
-                let exports = succeed(roctap(folder).arg("env").args(flags.split_whitespace())).stdout;
+                let exports =
+                    succeed(roctap(folder).arg("env").args(flags.split_whitespace())).stdout;
                 let mut shell = command("sh", folder);
                 shell.args(["-c", "eval \"$0\"; exec \"$@\"", &exports]).args(self.program(script));
                 shell

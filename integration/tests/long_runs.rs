@@ -23,7 +23,7 @@ fn launches_do_not_make_the_sdk_leak() {
         let (kib, stderr) = growth(sdk, folder, "", script);
         assert!(kib < 8 << 10 && stderr.lines().count() == 1, "{kib} KiB; {stderr}");
         let ran = succeed(&mut sdk.traced(folder, "-o level", "--instant repeat=20000 launch end sleep=100 launch level start=theirs threads=1 stop end"));
-        assert!(ran.stdout.starts_with("level 0") || ran.stdout.starts_with('0'), "{}", ran.stdout);
+        assert!(ran.stdout.starts_with("level 0 0"), "{}", ran.stdout);
         assert_eq!(numbers(&folder.join("roctap-out/level.pftrace"), [MARKERS]), [2]);
     });
 }
@@ -31,9 +31,16 @@ fn launches_do_not_make_the_sdk_leak() {
 #[test]
 fn tracing_stops_before_an_unavoidable_leak_endangers_the_job() {
     on_each_sdk("the leak limit", |sdk, folder| {
-        let ran = succeed(&mut sdk.traced(folder, "--sdk-leak-limit 1", "--instant repeat=100 repeat=1000 dispatch end sleep=5 end"));
+        let ran = succeed(&mut sdk.traced(
+            folder,
+            "--sdk-leak-limit 1",
+            "--instant repeat=100 repeat=1000 dispatch end sleep=5 end",
+        ));
         assert!(ran.stderr.contains("no longer traced"), "{}", ran.stderr);
-        let [kernels] = numbers(&trace(folder), ["select count(*) from slice where category = 'kernel_dispatch'"]);
+        let [kernels] = numbers(
+            &trace(folder),
+            ["select count(*) from slice where category = 'kernel_dispatch'"],
+        );
         assert!((19_000..100_000).contains(&kernels), "{kernels}");
     });
 }
@@ -42,7 +49,8 @@ fn tracing_stops_before_an_unavoidable_leak_endangers_the_job() {
 fn endless_names_streams_and_threads_take_no_more_memory() {
     let folder = tempfile::tempdir().unwrap();
     let work = "threads=4 stream=s{} repeat=20 push=range{} launch pop end sync destroy-stream end";
-    let script = format!("--instant repeat=1000 {work} end rss=before repeat=4000 {work} end rss=after");
+    let script =
+        format!("--instant repeat=5000 {work} end rss=before repeat=5000 {work} end rss=after");
     let (kib, stderr) = growth(&Sdk::StandIn, folder.path(), "", &script);
     assert!(kib < 12 << 10 && stderr.contains("none lost"), "{kib} KiB; {stderr}");
 }
@@ -50,14 +58,21 @@ fn endless_names_streams_and_threads_take_no_more_memory() {
 #[test]
 fn segments_open_alone_and_merge_whole() {
     let folder = tempfile::tempdir().unwrap();
-    let script = "--instant name-thread=main push=epoch repeat=30000 push=step{} launch pop end pop";
+    let script =
+        "--instant name-thread=main push=epoch repeat=30000 push=step{} launch pop end pop";
     succeed(&mut Sdk::StandIn.traced(folder.path(), "--segment-size 300KB", script));
     let segments = outputs(folder.path(), ".pftrace");
     assert!(segments.len() > 2);
     let named = "select count(*) from slice join thread_track t on t.id = track_id join thread using (utid) where slice.name = 'epoch' and thread.name = 'main'";
-    assert_eq!(numbers(&segments[1], [named, "select count(*) from slice where name is null"]), [1, 0]);
+    assert_eq!(
+        numbers(&segments[1], [named, "select count(*) from slice where name is null"]),
+        [1, 0]
+    );
     succeed(roctap(folder.path()).args(["merge", "roctap-out", "-o", "all.pftrace"]));
-    let merged = numbers(&folder.path().join("all.pftrace"), [MARKERS, "select count(*) from flow", "select count(*) from slice where dur < 0"]);
+    let merged = numbers(
+        &folder.path().join("all.pftrace"),
+        [MARKERS, "select count(*) from flow", "select count(*) from slice where dur < 0"],
+    );
     assert_eq!(merged, [30_001, 30_000, 0]);
 }
 
@@ -65,7 +80,11 @@ fn segments_open_alone_and_merge_whole() {
 fn keep_holds_the_newest_and_deletes_only_its_own() {
     let folder = tempfile::tempdir().unwrap();
     succeed(&mut Sdk::StandIn.traced(folder.path(), "-o run", "mark=earlier"));
-    succeed(&mut Sdk::StandIn.traced(folder.path(), "-o run --keep 400KB", "--instant repeat=150000 mark=m{} end mark=last"));
+    succeed(&mut Sdk::StandIn.traced(
+        folder.path(),
+        "-o run --keep 400KB",
+        "--instant repeat=150000 mark=m{} end mark=last",
+    ));
     let files = outputs(folder.path(), ".pftrace");
     let bytes: u64 = files.iter().map(|file| file.metadata().unwrap().len()).sum();
     assert!((200_000..410_000).contains(&bytes), "{bytes}");
@@ -78,18 +97,37 @@ fn keep_holds_the_newest_and_deletes_only_its_own() {
 #[test]
 fn a_disk_that_fails_is_one_line_and_every_loss_is_counted() {
     let script = "--instant repeat=100000 mark=m{} end sleep=500 mark=last";
-    let lost = |stderr: &str| stderr.split_once(" events LOST").unwrap().0.rsplit(' ').next().unwrap().parse::<i64>().unwrap();
+    let lost = |stderr: &str| {
+        stderr
+            .split_once(" events LOST")
+            .unwrap()
+            .0
+            .rsplit(' ')
+            .next()
+            .unwrap()
+            .parse::<i64>()
+            .unwrap()
+    };
     on_each_sdk("a failing disk", |sdk, folder| {
         std::fs::write(folder.join("file"), "").unwrap();
-        for (flags, words) in [("-d file/out", "cannot write"), ("--min-free 1000PB", "stopped writing")] {
+        for (flags, words) in
+            [("-d file/out", "cannot write"), ("--min-free 1000PB", "stopped writing")]
+        {
             let stderr = succeed(&mut sdk.traced(folder, flags, script)).stderr;
-            assert_eq!((stderr.lines().count(), stderr.matches(words).count(), lost(&stderr)), (2, 1, 100_001), "{stderr}");
+            assert_eq!(
+                (stderr.lines().count(), stderr.matches(words).count(), lost(&stderr)),
+                (2, 1, 100_001),
+                "{stderr}"
+            );
         }
         // A limit on the size of files stands for a disk that fills up midway.
         let traced = sdk.traced(folder, "", script);
         let mut limited = roctap_integration::command::command("prlimit", folder);
         limited.envs(traced.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let stderr = succeed(limited.arg("--fsize=200000").arg(traced.get_program()).args(traced.get_args())).stderr;
+        let stderr = succeed(
+            limited.arg("--fsize=200000").arg(traced.get_program()).args(traced.get_args()),
+        )
+        .stderr;
         let [written] = numbers(&trace(folder), [MARKERS]);
         assert!(written > 0 && written + lost(&stderr) == 100_001, "{written}; {stderr}");
     });
@@ -98,17 +136,25 @@ fn a_disk_that_fails_is_one_line_and_every_loss_is_counted() {
 #[test]
 fn capture_opens_a_window_in_a_paused_job() {
     on_each_sdk("roctap capture", |sdk, folder| {
-        let job = start(&mut sdk.traced(folder, "--paused", "launch sync repeat push=step launch sync pop sleep=5 end"));
-        let capture = |pid: u32| run(roctap(folder).args(["capture", &pid.to_string(), "--seconds", "0.5"]));
+        let job = start(&mut sdk.traced(
+            folder,
+            "--paused",
+            "launch sync repeat push=step launch sync pop sleep=5 end",
+        ));
+        let capture =
+            |pid: u32| run(roctap(folder).args(["capture", &pid.to_string(), "--seconds", "0.5"]));
         assert!(capture(std::process::id()).stderr.contains("--paused"));
         assert!(!folder.join("roctap-out").exists());
         wait_until("the job to listen", || capture(job.id()).status.success());
         std::thread::sleep(std::time::Duration::from_secs(1));
         job.signal("KILL");
-        let [kernels, span] = numbers(&trace(folder), [
-            "select count(*) from slice where category = 'kernel_dispatch'",
-            "select max(ts) - min(ts) from slice where category = 'kernel_dispatch'",
-        ]);
+        let [kernels, span] = numbers(
+            &trace(folder),
+            [
+                "select count(*) from slice where category = 'kernel_dispatch'",
+                "select max(ts) - min(ts) from slice where category = 'kernel_dispatch'",
+            ],
+        );
         assert!(kernels > 0 && span < 1_000_000_000, "{kernels} kernels in {span} ns");
     });
 }
@@ -134,9 +180,12 @@ fn ranks_of_mpirun_get_their_own_files_and_merge() {
     succeed(mpirun.arg(traced.get_program()).args(traced.get_args()));
     assert_eq!(outputs(folder.path(), ".pftrace").len(), 3);
     succeed(roctap(folder.path()).args(["merge", "roctap-out", "-o", "all.pftrace"]));
-    let seen = numbers(&folder.path().join("all.pftrace"), [
-        "select count(distinct name) from process where name like 'rank _:%'",
-        "select count(*) from flow join slice on slice.id = slice_out where name = 'ncclAllReduce'",
-    ]);
+    let seen = numbers(
+        &folder.path().join("all.pftrace"),
+        [
+            "select count(distinct name) from process where name like 'rank _:%'",
+            "select count(*) from flow join slice on slice.id = slice_out where name = 'ncclAllReduce'",
+        ],
+    );
     assert_eq!(seen, [3, 3]);
 }

@@ -23,7 +23,15 @@ fn expected(counts: &Value, hip_calls: &str) -> [i64; 7] {
     let count = |name: &str| counts[name].as_i64().unwrap();
     assert!(count("kernels") > 0);
     let work = count("kernels") + count("copies");
-    [count(hip_calls), count("rccl_calls"), count("kernels"), count("copies"), count("ranges") + count("marks"), work, 0]
+    [
+        count(hip_calls),
+        count("rccl_calls"),
+        count("kernels"),
+        count("copies"),
+        count("ranges") + count("marks"),
+        work,
+        0,
+    ]
 }
 
 #[test]
@@ -32,7 +40,10 @@ fn every_call_range_and_kernel_is_recorded_and_joined() {
         on_each_sdk("the training job", |sdk, folder| {
             let ran = succeed(&mut sdk.traced(folder, flags, "demo"));
             assert!(ran.stderr.contains("none lost"), "{}", ran.stderr);
-            assert_eq!(numbers(&trace(folder), COUNTS), expected(&report(&ran)["counts"], hip_calls));
+            assert_eq!(
+                numbers(&trace(folder), COUNTS),
+                expected(&report(&ran)["counts"], hip_calls)
+            );
         });
     }
 }
@@ -45,11 +56,21 @@ fn beside_rocprofv3_both_see_everything() {
     both.env("ROCM_PATH", &rocm).args(["run", "--hip-trace", "--"]).arg(rocm.join("bin/rocprofv3"));
     both.args("--hip-trace --kernel-trace --marker-trace -f csv -d peer -o out --".split(' '));
     // Enough launches that roctap alone would share correlation ids.
-    let script = "stream repeat=200 push=step repeat=150 launch end call=hipGetDevice sync pop sleep=1 end";
+    let script =
+        "stream repeat=200 push=step repeat=150 launch end call=hipGetDevice sync pop sleep=1 end";
     let counts = report(&succeed(both.args(Sdk::Real(rocm).program(script))))["counts"].clone();
     assert_eq!(numbers(&trace(folder.path()), COUNTS), expected(&counts, "hip_calls"));
-    let rows = |name: &str| std::fs::read_to_string(folder.path().join(format!("peer/out_{name}_trace.csv"))).unwrap().lines().count() - 1;
-    assert_eq!(json!([rows("hip_api"), rows("kernel"), rows("marker_api")]), json!([counts["hip_calls"], counts["kernels"], counts["ranges"]]));
+    let rows = |name: &str| {
+        std::fs::read_to_string(folder.path().join(format!("peer/out_{name}_trace.csv")))
+            .unwrap()
+            .lines()
+            .count()
+            - 1
+    };
+    assert_eq!(
+        json!([rows("hip_api"), rows("kernel"), rows("marker_api")]),
+        json!([counts["hip_calls"], counts["kernels"], counts["ranges"]])
+    );
 }
 
 #[test]
@@ -57,13 +78,21 @@ fn the_demo_needs_no_rocm_and_says_that_it_is_simulated() {
     let folder = tempfile::tempdir().unwrap();
     let ran = succeed(roctap(folder.path()).arg("demo"));
     let trace = trace(folder.path());
-    assert!(ran.stderr.contains("simulated") && ran.stderr.contains(trace.file_name().unwrap().to_str().unwrap()), "{}", ran.stderr);
-    let [simulated, gpus, ranges_on_gpus, counters] = numbers(&trace, [
-        "select count(*) from process where name like '%simulated%'",
-        "select count(distinct int_value) from args where key = 'debug.gpu'",
-        "select count(*) > 0 from slice where category = 'gpu_range'",
-        "select count(distinct name) from counter_track where name in ('Kernels in flight', 'Memory in use')",
-    ]);
+    assert!(
+        ran.stderr.contains("simulated")
+            && ran.stderr.contains(trace.file_name().unwrap().to_str().unwrap()),
+        "{}",
+        ran.stderr
+    );
+    let [simulated, gpus, ranges_on_gpus, counters] = numbers(
+        &trace,
+        [
+            "select count(*) from process where name like '%simulated%'",
+            "select count(distinct int_value) from args where key = 'debug.gpu'",
+            "select count(*) > 0 from slice where category = 'gpu_range'",
+            "select count(distinct name) from counter_track where name in ('Kernels in flight', 'Memory in use')",
+        ],
+    );
     assert_eq!([simulated, gpus, ranges_on_gpus, counters], [1, 2, 1, 2]);
 }
 
@@ -82,11 +111,25 @@ fn names_graphs_and_ranges_across_threads() {
             "select count(*) from flow join slice on slice.id = slice_out where name = 'hipGraphLaunch'",
             "select name, dur > 0 as lasts, extract_arg(arg_set_id, 'debug.odd') as odd from slice where category = 'marker_api' order by ts",
         ]);
-        assert_eq!((column(&threads), column(&graph_arrows)), (vec![json!("trainer")], vec![json!(3)]));
-        assert_eq!(kernels, json!([{"name": "scale<float>", "whole": "void scale<float>(float*, int)", "track": "Stream 1 (compute)"}]));
+        assert_eq!(
+            (column(&threads), column(&graph_arrows)),
+            (vec![json!("trainer")], vec![json!(3)])
+        );
+        assert_eq!(
+            kernels,
+            json!([{"name": "scale<float>", "whole": "void scale<float>(float*, int)", "track": "Stream 1 (compute)"}])
+        );
         let marker = |name: &str, lasts: u8, odd: Option<&str>| json!({"name": name, "lasts": lasts, "odd": odd});
         let never_begun = marker("roctxRangePop", 0, Some("never begun"));
-        assert_eq!(markers, json!([marker("request", 1, None), marker(&long, 1, None), marker("é'\"", 0, None), never_begun]));
+        assert_eq!(
+            markers,
+            json!([
+                marker("request", 1, None),
+                marker(&long, 1, None),
+                marker("é'\"", 0, None),
+                never_begun
+            ])
+        );
     });
 }
 
@@ -95,11 +138,17 @@ fn a_pause_hides_work_and_keeps_ranges_whole() {
     on_each_sdk("pause and resume", |sdk, folder| {
         let script = "push=outer launch pause push=hidden repeat=5 launch end resume launch pop sync pause pop launch resume sync";
         succeed(&mut sdk.traced(folder, "", script));
-        let [markers, kernels] = query(&trace(folder), [
-            "select name, extract_arg(arg_set_id, 'debug.odd') as odd from slice where category = 'marker_api'",
-            "select count(*) from slice where category = 'kernel_dispatch'",
-        ]);
-        assert_eq!((markers, column(&kernels)), (json!([{"name": "outer", "odd": null}]), vec![json!(2)]));
+        let [markers, kernels] = query(
+            &trace(folder),
+            [
+                "select name, extract_arg(arg_set_id, 'debug.odd') as odd from slice where category = 'marker_api'",
+                "select count(*) from slice where category = 'kernel_dispatch'",
+            ],
+        );
+        assert_eq!(
+            (markers, column(&kernels)),
+            (json!([{"name": "outer", "odd": null}]), vec![json!(2)])
+        );
     });
 }
 
@@ -109,14 +158,23 @@ fn flags_choose_what_is_traced() {
         let script = "stream push=step launch copy malloc scratch=4096 sync pop";
         for (flags, expected) in [
             ("--kernel-trace -o narrow", "kernel_dispatch"),
-            ("--hsa-trace -o wide", "gpu_range hip_api hsa_api kernel_dispatch marker_api memory_allocation memory_copy scratch_memory"),
+            (
+                "--hsa-trace -o wide",
+                "gpu_range hip_api hsa_api kernel_dispatch marker_api memory_allocation memory_copy scratch_memory",
+            ),
         ] {
             succeed(&mut sdk.traced(folder, flags, script));
-            let file = folder.join("roctap-out").join(flags.rsplit(' ').next().unwrap()).with_extension("pftrace");
-            let [categories, streams] = query(&file, [
-                "select distinct category from slice where category != 'waiting' order by 1",
-                "select extract_arg(arg_set_id, 'debug.stream_ID') from slice where category = 'kernel_dispatch'",
-            ]);
+            let file = folder
+                .join("roctap-out")
+                .join(flags.rsplit(' ').next().unwrap())
+                .with_extension("pftrace");
+            let [categories, streams] = query(
+                &file,
+                [
+                    "select distinct category from slice where category != 'waiting' order by 1",
+                    "select extract_arg(arg_set_id, 'debug.stream_ID') from slice where category = 'kernel_dispatch'",
+                ],
+            );
             assert_eq!(json!(column(&categories)), json!(expected.split(' ').collect::<Vec<_>>()));
             assert_eq!(column(&streams), [1]);
         }
@@ -126,11 +184,18 @@ fn flags_choose_what_is_traced() {
 #[test]
 fn calls_newer_than_our_table_work_and_are_recorded() {
     let folder = tempfile::tempdir().unwrap();
-    succeed(&mut Sdk::StandIn.traced(folder.path(), "--hip-trace", "launch=hipLaunchFutureKernel call=hipGetFutureAttribute sync"));
-    let seen = numbers(&trace(folder.path()), [
-        "select count(*) from slice where name = 'hipGetFutureAttribute'",
-        "select count(*) from flow join slice on slice.id = slice_out where name = 'hipLaunchFutureKernel'",
-    ]);
+    succeed(&mut Sdk::StandIn.traced(
+        folder.path(),
+        "--hip-trace",
+        "launch=hipLaunchFutureKernel call=hipGetFutureAttribute sync",
+    ));
+    let seen = numbers(
+        &trace(folder.path()),
+        [
+            "select count(*) from slice where name = 'hipGetFutureAttribute'",
+            "select count(*) from flow join slice on slice.id = slice_out where name = 'hipLaunchFutureKernel'",
+        ],
+    );
     assert_eq!(seen, [1, 1]);
 }
 
@@ -138,7 +203,12 @@ fn calls_newer_than_our_table_work_and_are_recorded() {
 fn gpus_have_the_programs_numbers() {
     on_each_sdk("visible devices", |sdk, folder| {
         let mut command = sdk.traced(folder, "", "gpu=1 launch sync");
-        succeed(command.env("ROCTAP_SIM_GPUS", "4").env("ROCR_VISIBLE_DEVICES", "1,2,3").env("HIP_VISIBLE_DEVICES", "2,0"));
+        succeed(
+            command
+                .env("ROCTAP_SIM_GPUS", "4")
+                .env("ROCR_VISIBLE_DEVICES", "1,2,3")
+                .env("HIP_VISIBLE_DEVICES", "2,0"),
+        );
         let gpu = "select extract_arg(arg_set_id, 'debug.gpu') from slice where category = 'kernel_dispatch'";
         assert_eq!(numbers(&trace(folder), [gpu]), [1]);
     });
@@ -146,11 +216,18 @@ fn gpus_have_the_programs_numbers() {
 
 #[test]
 fn an_old_sdk_or_a_bad_variable_is_one_line_and_the_program_runs() {
-    for (variable, value, words) in [("ROCTAP_SIM_SDK_VERSION", "0.6.0", "rocprofiler-sdk 0.6"), ("ROCTAP_KEEP", "lots", "ROCTAP_KEEP")] {
+    for (variable, value, words) in [
+        ("ROCTAP_SIM_SDK_VERSION", "0.6.0", "rocprofiler-sdk 0.6"),
+        ("ROCTAP_KEEP", "lots", "ROCTAP_KEEP"),
+    ] {
         let folder = tempfile::tempdir().unwrap();
-        let ran = succeed(Sdk::StandIn.traced(folder.path(), "", "launch sync").env(variable, value));
+        let ran =
+            succeed(Sdk::StandIn.traced(folder.path(), "", "launch sync").env(variable, value));
         assert!(ran.stderr.lines().count() == 1 && ran.stderr.contains(words), "{}", ran.stderr);
-        assert_eq!((report(&ran)["counts"]["kernels"].as_i64(), outputs(folder.path(), "")), (Some(1), vec![]));
+        assert_eq!(
+            (report(&ran)["counts"]["kernels"].as_i64(), outputs(folder.path(), "")),
+            (Some(1), vec![])
+        );
     }
 }
 
@@ -158,7 +235,8 @@ fn an_old_sdk_or_a_bad_variable_is_one_line_and_the_program_runs() {
 fn run_checks_its_set_up_before_it_starts_the_program() {
     let folder = tempfile::tempdir().unwrap();
     let refused = |arguments: &str| {
-        let ran = run(roctap(folder.path()).env("ROCM_PATH", folder.path()).args(arguments.split(' ')));
+        let ran =
+            run(roctap(folder.path()).env("ROCM_PATH", folder.path()).args(arguments.split(' ')));
         assert!(!ran.status.success() && !folder.path().join("started").exists());
         ran.stderr
     };
@@ -173,6 +251,10 @@ fn run_checks_its_set_up_before_it_starts_the_program() {
     let mut with_sdk = roctap(folder.path());
     with_sdk.env("ROCM_PATH", folder.path()).env("ROCP_TOOL_LIBRARIES", "/theirs.so");
     let ran = run(with_sdk.args(["run", "--", "sh", "-c", "echo $ROCP_TOOL_LIBRARIES; exit 7"]));
-    assert!(ran.stdout.starts_with("/theirs.so:") && ran.stdout.ends_with("/libroctap.so:\n"), "{}", ran.stdout);
+    assert!(
+        ran.stdout.starts_with("/theirs.so:") && ran.stdout.ends_with("/libroctap.so:\n"),
+        "{}",
+        ran.stdout
+    );
     assert_eq!(ran.status.code(), Some(7));
 }

@@ -11,8 +11,20 @@ const MAIN: ThreadId = ThreadId(1);
 fn kernel(thread: ThreadId, time: u64) -> Launch {
     let symbol = Arc::new(KernelSymbol::new(1, "kernel", None));
     let size = Dim3([1; 3]);
-    let kernel = Kernel { symbol, dispatch_id: time, queue: 0, grid: size, workgroup: size, lds_bytes: 0, scratch_bytes: 0 };
-    Launch { thread: Some(thread), time: Some(Timestamp(time)), ..Launch::new(Work::Kernel(kernel), Some(GpuId(0))) }
+    let kernel = Kernel {
+        symbol,
+        dispatch_id: time,
+        queue: 0,
+        grid: size,
+        workgroup: size,
+        lds_bytes: 0,
+        scratch_bytes: 0,
+    };
+    Launch {
+        thread: Some(thread),
+        time: Some(Timestamp(time)),
+        ..Launch::new(Work::Kernel(kernel), Some(GpuId(0)))
+    }
 }
 
 fn call(thread: ThreadId, time: u64) -> Call {
@@ -29,8 +41,12 @@ fn timeline<S: Sink>(sink: S) -> Timeline<S> {
 fn work_belongs_to_the_range_that_launched_it_whenever_it_ran() {
     let mut seen = Vec::new();
     let mut timeline = timeline(|event: &Event<'_>| match event {
-        Event::Executed(ran) => seen.push(format!("kernel, inferred {}", ran.launch.parent.unwrap().inferred)),
-        Event::RangeDone(range, work) => seen.push(format!("{}: {} in {} ns", range.name, work.kernels, work.kernel_nanos)),
+        Event::Executed(ran) => {
+            seen.push(format!("kernel, inferred {}", ran.launch.parent.unwrap().inferred))
+        }
+        Event::RangeDone(range, work) => {
+            seen.push(format!("{}: {} in {} ns", range.name, work.kernels, work.kernel_nanos))
+        }
         _ => {}
     });
     timeline.push_range(MAIN, Timestamp(10), Name::new("step"), None);
@@ -42,7 +58,15 @@ fn work_belongs_to_the_range_that_launched_it_whenever_it_ran() {
     timeline.finish(WorkKey::Dispatch(2), Interval::new(50, 70));
     timeline.finish(WorkKey::Dispatch(1), Interval::new(45, 40));
     drop(timeline.close());
-    assert_eq!(seen, ["kernel, inferred true", "backward: 1 in 20 ns", "kernel, inferred false", "step: 2 in 25 ns"]);
+    assert_eq!(
+        seen,
+        [
+            "kernel, inferred true",
+            "backward: 1 in 20 ns",
+            "kernel, inferred false",
+            "step: 2 in 25 ns"
+        ]
+    );
 }
 
 /// Checks the order that [`Event`] promises.
@@ -58,19 +82,32 @@ struct Order {
 
 impl Sink for Order {
     fn accept(&mut self, event: &Event<'_>) {
-        let is_live = |parent: Option<Parent>| parent.is_none_or(|parent| self.live_ranges.contains(&parent.range));
+        let is_live = |parent: Option<Parent>| {
+            parent.is_none_or(|parent| self.live_ranges.contains(&parent.range))
+        };
         match *event {
-            Event::RangeBegin(range) => assert!(range.parent.is_none_or(|id| self.live_ranges.contains(&id)) && self.live_ranges.insert(range.id)),
+            Event::RangeBegin(range) => assert!(
+                range.parent.is_none_or(|id| self.live_ranges.contains(&id))
+                    && self.live_ranges.insert(range.id)
+            ),
             Event::RangeEnd { range, .. } => assert!(self.live_ranges.contains(&range.id)),
             Event::RangeDone(range, _) => assert!(self.live_ranges.remove(&range.id)),
             Event::Call(call) | Event::CallBegin(call) => {
-                assert!(is_live(call.parent) && self.arrows.insert(call.id, call.launches).is_none());
+                assert!(
+                    is_live(call.parent) && self.arrows.insert(call.id, call.launches).is_none()
+                );
                 self.open_calls.extend(matches!(event, Event::CallBegin(_)).then_some(call.id));
                 self.calls += 1;
             }
-            Event::CallEnd(call) => assert!(is_live(call.parent) && self.open_calls.remove(&call.id)),
+            Event::CallEnd(call) => {
+                assert!(is_live(call.parent) && self.open_calls.remove(&call.id))
+            }
             Event::Launched(launch) => {
-                assert!(launch.call.is_none_or(|call| call.late == (call.index >= self.arrows[&call.id])));
+                assert!(
+                    launch
+                        .call
+                        .is_none_or(|call| call.late == (call.index >= self.arrows[&call.id]))
+                );
                 assert!(is_live(launch.parent) && self.launched.insert(launch.id));
             }
             Event::Executed(ran) => {
