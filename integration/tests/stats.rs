@@ -33,9 +33,10 @@ fn equals_rocprofv3s_stats_files() {
         let theirs =
             fs::read_to_string(recordings.join(format!("{prefix}_{domain}_stats.csv"))).unwrap();
         assert_eq!(rows(&ours, table).len(), theirs.lines().count() - 1, "{prefix}");
-        for (row, line) in rows(&ours, table).iter().zip(theirs.lines().skip(1)) {
+        assert!(rows(&ours, table).iter().rev().is_sorted_by_key(|row| row["total_ns"].as_u64()));
+        for line in theirs.lines().skip(1) {
             let (name, numbers) = line[1..].rsplit_once("\",").unwrap();
-            assert_eq!(row["name"], name);
+            let row = rows(&ours, table).iter().find(|row| row["name"] == name).expect(name);
             let keys = ["count", "total_ns", "mean_ns", "percent", "min_ns", "max_ns", "stddev_ns"];
             for (key, number) in keys.into_iter().zip(numbers.split(',')) {
                 let rounding = if key == "percent" { 0.005 } else { 1e-5 };
