@@ -58,9 +58,6 @@ pub struct Marker {
     pub simulated: ::core::option::Option<bool>,
     #[prost(bool, optional, tag = "13")]
     pub traces_calls: ::core::option::Option<bool>,
-    /// Unix time less boot time, in nanoseconds.
-    #[prost(sint64, optional, tag = "14")]
-    pub boot_epoch: ::core::option::Option<i64>,
 }
 /// Nested message and enum types in `Marker`.
 pub mod marker {
@@ -83,6 +80,8 @@ pub mod marker {
         /// Another segment follows.
         SegmentEnd = 3,
         End = 4,
+        /// The next packet holds PC samples, each of which names the process.
+        Samples = 5,
     }
     impl Kind {
         /// String value of the enum field names used in the ProtoBuf definition.
@@ -95,6 +94,7 @@ pub mod marker {
                 Self::CarriedOver => "CARRIED_OVER",
                 Self::SegmentEnd => "SEGMENT_END",
                 Self::End => "END",
+                Self::Samples => "SAMPLES",
             }
         }
         /// Creates an enum from field names used in the ProtoBuf definition.
@@ -104,6 +104,7 @@ pub mod marker {
                 "CARRIED_OVER" => Some(Self::CarriedOver),
                 "SEGMENT_END" => Some(Self::SegmentEnd),
                 "END" => Some(Self::End),
+                "SAMPLES" => Some(Self::Samples),
                 _ => None,
             }
         }
@@ -160,6 +161,12 @@ pub struct TrackDescriptor {
     pub child_ordering: ::core::option::Option<i32>,
     #[prost(int32, optional, tag = "12")]
     pub sibling_order_rank: ::core::option::Option<i32>,
+    #[prost(string, optional, tag = "14")]
+    pub description: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(enumeration = "track_descriptor::Merging", optional, tag = "15")]
+    pub sibling_merge_behavior: ::core::option::Option<i32>,
+    #[prost(enumeration = "track_descriptor::ProcessOrdering", optional, tag = "19")]
+    pub process_ordering: ::core::option::Option<i32>,
 }
 /// Nested message and enum types in `TrackDescriptor`.
 pub mod track_descriptor {
@@ -192,6 +199,72 @@ pub mod track_descriptor {
         pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
             match value {
                 "EXPLICIT" => Some(Self::Explicit),
+                _ => None,
+            }
+        }
+    }
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        PartialEq,
+        Eq,
+        Hash,
+        PartialOrd,
+        Ord,
+        ::prost::Enumeration
+    )]
+    #[repr(i32)]
+    pub enum Merging {
+        Never = 2,
+    }
+    impl Merging {
+        /// String value of the enum field names used in the ProtoBuf definition.
+        ///
+        /// The values are not transformed in any way and thus are considered stable
+        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+        pub fn as_str_name(&self) -> &'static str {
+            match self {
+                Self::Never => "NEVER",
+            }
+        }
+        /// Creates an enum from field names used in the ProtoBuf definition.
+        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+            match value {
+                "NEVER" => Some(Self::Never),
+                _ => None,
+            }
+        }
+    }
+    #[derive(
+        Clone,
+        Copy,
+        Debug,
+        PartialEq,
+        Eq,
+        Hash,
+        PartialOrd,
+        Ord,
+        ::prost::Enumeration
+    )]
+    #[repr(i32)]
+    pub enum ProcessOrdering {
+        ByRank = 1,
+    }
+    impl ProcessOrdering {
+        /// String value of the enum field names used in the ProtoBuf definition.
+        ///
+        /// The values are not transformed in any way and thus are considered stable
+        /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+        pub fn as_str_name(&self) -> &'static str {
+            match self {
+                Self::ByRank => "BY_RANK",
+            }
+        }
+        /// Creates an enum from field names used in the ProtoBuf definition.
+        pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+            match value {
+                "BY_RANK" => Some(Self::ByRank),
                 _ => None,
             }
         }
@@ -263,8 +336,6 @@ pub struct TrackEvent {
     pub category_iids: ::prost::alloc::vec::Vec<u64>,
     #[prost(message, repeated, tag = "4")]
     pub debug_annotations: ::prost::alloc::vec::Vec<DebugAnnotation>,
-    #[prost(message, optional, tag = "6")]
-    pub legacy_event: ::core::option::Option<track_event::LegacyEvent>,
     #[prost(enumeration = "track_event::Type", optional, tag = "9")]
     pub r#type: ::core::option::Option<i32>,
     #[prost(uint64, optional, tag = "10")]
@@ -286,15 +357,6 @@ pub struct TrackEvent {
 }
 /// Nested message and enum types in `TrackEvent`.
 pub mod track_event {
-    #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
-    pub struct LegacyEvent {
-        #[prost(int32, optional, tag = "2")]
-        pub phase: ::core::option::Option<i32>,
-        #[prost(uint64, optional, tag = "11")]
-        pub global_id: ::core::option::Option<u64>,
-        #[prost(bool, optional, tag = "12")]
-        pub bind_to_enclosing: ::core::option::Option<bool>,
-    }
     #[derive(
         Clone,
         Copy,

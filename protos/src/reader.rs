@@ -81,6 +81,12 @@ impl<R: BufRead> Frames<R> {
         TracePacket::decode(self.frame.as_slice()).map_err(|error| self.malformed(error))
     }
 
+    /// Whether the rest of the source is zeros, so that a malformed packet is its end.
+    pub fn only_zeros_follow(&mut self) -> bool {
+        let mut zeros = self.source.by_ref().bytes().map(|byte| matches!(byte, Ok(0)));
+        zeros.next() == Some(true) && zeros.all(|zero| zero)
+    }
+
     fn byte(&mut self) -> io::Result<Option<u8>> {
         let byte = self.source.fill_buf()?.first().copied();
         self.source.consume(byte.is_some().into());

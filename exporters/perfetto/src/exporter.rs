@@ -1,9 +1,10 @@
 //! Chunks and segments: when bytes leave, and what is repeated so that each part stands alone.
 
+use roctap_protos::Marker;
 use roctap_protos::marker::Kind;
-use roctap_protos::{FORMAT, Marker};
 use roctap_timeline::{Event, Name, Notice, Process, Sink, Timestamp};
 
+use crate::deflate::{DeflateThread, Deflater};
 use crate::draw::Canvas;
 
 /// Uncompressed. Perfetto asks for compressed packets below 512 KB.
@@ -12,6 +13,9 @@ const CHUNK_BYTES: usize = 384 << 10;
 const LIVE_FLUSH_NANOS: u64 = 120_000_000;
 /// How late a kernel's end may be reported and still count in time.
 const LIVE_LATENESS_NANOS: u64 = 50_000_000;
+
+/// The chunks that may wait for the thread that compresses them.
+const BACKLOG: usize = 4;
 
 /// Whole packets.
 #[derive(Debug)]
@@ -47,7 +51,8 @@ impl Destination for Vec<u8> {
 /// How a process is exported.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
-    /// Whether events come as they happen, and must reach the file soon.
+    /// Whether events come as they happen, and must reach the file soon. If not, a second thread
+    /// compresses, and nothing is written after a chunk that the destination refused.
     pub live: bool,
     /// Added to the process's and threads' ids; see [`crate::Pids`].
     pub id_offset: u32,
@@ -68,7 +73,9 @@ pub struct PerfettoExporter<D> {
     live: bool,
     process: Process,
     canvas: Canvas,
-    segment: u32,
+    deflater: Deflater,
+    /// Started by the first full chunk, unless live.
+    deflate_thread: Option<DeflateThread>,
     /// Whether the segment's first packets are written or under way.
     begun: bool,
     /// Whether any chunk of the segment has been accepted.
@@ -77,6 +84,8 @@ pub struct PerfettoExporter<D> {
     last_flush: Timestamp,
     /// Since when events have been dropped, and how many, if the trace does not say so yet.
     untold_loss: Option<(Timestamp, u64)>,
+    /// Whether the destination has ever refused a chunk.
+    refused: bool,
     report: Report,
 }
 
@@ -88,12 +97,14 @@ impl<D: Destination> PerfettoExporter<D> {
             live: settings.live,
             process: process.clone(),
             canvas: Canvas::new(process, settings.id_offset),
-            segment: 0,
+            deflater: Deflater::new(),
+            deflate_thread: None,
             begun: false,
             segment_exists: false,
             now: Timestamp::default(),
             last_flush: Timestamp::default(),
             untold_loss: None,
+            refused: false,
             report: Report::default(),
         }
     }
@@ -107,25 +118,9 @@ impl<D: Destination> PerfettoExporter<D> {
     pub fn finish(mut self) -> (D, Report) {
         self.begin();
         self.canvas.draw_in_flight(Timestamp(u64::MAX));
-        self.mark(Kind::End);
-        self.hand_over();
+        self.canvas.stream.mark(Kind::End);
+        self.hand_over(0);
         (self.destination, self.report)
-    }
-
-    fn marker(&self, kind: Kind) -> Marker {
-        Marker {
-            roctap_format: FORMAT,
-            kind: kind.into(),
-            process: self.canvas.tracks.process_uuid,
-            segment: self.segment,
-            ..Marker::default()
-        }
-    }
-
-    fn mark(&mut self, kind: Kind) {
-        self.canvas.stream.seal();
-        let marker = self.marker(kind);
-        self.canvas.stream.put_plain(&marker.into());
     }
 
     /// Writes what a reader needs first, at the start of a segment and after a loss.
@@ -151,22 +146,16 @@ impl<D: Destination> PerfettoExporter<D> {
                 job: process.job.clone(),
                 simulated: Some(process.simulated),
                 traces_calls: Some(process.traces_calls),
-                boot_epoch: self
-                    .canvas
-                    .stream
-                    .wall_clock
-                    .map(|pair| pair.unix.0.wrapping_sub(pair.boot.0) as i64),
-                ..self.marker(Kind::Begin)
+                ..self.canvas.stream.marker(Kind::Begin)
             };
             self.canvas.stream.put_plain(&marker.into());
         }
         self.canvas.describe_anew();
-        if !self.segment_exists && self.canvas.prepare_carry_over() {
-            self.mark(Kind::CarriedOver);
-            self.canvas.carry_over();
+        if !self.segment_exists && self.canvas.stream.segment > 0 {
+            self.canvas.carry_over(self.now);
         }
         self.canvas.repair();
-        if let Some((time, lost_events)) = self.untold_loss {
+        if let Some((time, lost_events)) = self.untold_loss.filter(|&(_, lost)| lost > 0) {
             let text = Name::new(&format!(
                 "{lost_events} events lost: the trace file could not take them"
             ));
@@ -175,17 +164,35 @@ impl<D: Destination> PerfettoExporter<D> {
     }
 
     /// Returns whether the destination took the chunk.
-    fn hand_over(&mut self) -> bool {
+    fn write(&mut self, chunk: Chunk) -> bool {
+        let events = chunk.events;
+        let accepted = (self.live || !self.refused) && self.destination.write(chunk);
+        self.refused |= !accepted;
+        *if accepted { &mut self.report.written } else { &mut self.report.dropped } += events;
+        accepted
+    }
+
+    /// Ends the chunk, and leaves at most `backlog` unwritten. Returns whether later ones can build
+    /// on it.
+    fn hand_over(&mut self, backlog: usize) -> bool {
         let events = std::mem::take(&mut self.canvas.events);
-        let accepted =
-            self.destination.write(Chunk { bytes: self.canvas.stream.take_chunk(), events });
+        let raw = self.canvas.stream.take_chunk(events);
+        let accepted = if let Some(thread) = &mut self.deflate_thread {
+            thread.send(raw);
+            while let Some(chunk) = self.deflate_thread.as_mut().and_then(|it| it.receive(backlog))
+            {
+                self.write(chunk);
+            }
+            !self.refused
+        } else {
+            let chunk = self.deflater.pack(&raw);
+            self.write(chunk)
+        };
         self.canvas.end_chunk(accepted);
         if accepted {
-            self.report.written += events;
             self.segment_exists = true;
             self.untold_loss = None;
         } else {
-            self.report.dropped += events;
             self.untold_loss.get_or_insert((self.last_flush, 0)).1 += events;
             self.begun = false;
         }
@@ -195,16 +202,19 @@ impl<D: Destination> PerfettoExporter<D> {
 
     #[cold]
     fn flush(&mut self) {
+        if !self.live && self.deflate_thread.is_none() {
+            self.deflate_thread = DeflateThread::start();
+        }
         let last_of_segment = self.destination.segment_is_full();
         if last_of_segment {
-            self.mark(Kind::SegmentEnd);
+            self.canvas.stream.mark(Kind::SegmentEnd);
         }
-        if self.hand_over() && last_of_segment {
+        if self.hand_over(if last_of_segment { 0 } else { BACKLOG }) && last_of_segment {
             self.destination.next_segment();
-            self.segment += 1;
+            self.canvas.stream.segment += 1;
             (self.begun, self.segment_exists) = (false, false);
         }
-        if !self.begun || self.canvas.stream.should_restart() {
+        if !self.begun || self.canvas.stream.interned.is_full() {
             self.canvas.restart();
         }
     }
@@ -217,12 +227,10 @@ impl<D: Destination> PerfettoExporter<D> {
         if self.untold_loss.is_some() {
             self.begin();
         }
+        let lateness = if self.live { LIVE_LATENESS_NANOS } else { 0 };
+        let settled = Timestamp(now.0.saturating_sub(lateness));
         if self.begun {
-            self.canvas.draw_in_flight(Timestamp(now.0.saturating_sub(if self.live {
-                LIVE_LATENESS_NANOS
-            } else {
-                0
-            })));
+            self.canvas.draw_in_flight(settled);
         }
         if self.live
             && self.canvas.stream.pending_bytes() > 0
@@ -242,7 +250,6 @@ impl<D: Destination> Sink for PerfettoExporter<D> {
             Event::Clock(pair) => {
                 // A sequence states the wall clock once, so a step needs a new one.
                 self.canvas.stream.wall_clock = Some(pair);
-                self.canvas.stream.seal();
                 self.canvas.restart();
             }
             _ => {

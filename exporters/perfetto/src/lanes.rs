@@ -66,19 +66,36 @@ pub(crate) struct NestedLane {
 }
 
 impl NestedLane {
+    /// Perfetto silently drops slices that lie too deep.
+    const DEEPEST: usize = 250;
+
     /// Takes the slice if it fits.
     #[inline]
     pub(crate) fn take(&mut self, slice: Interval) -> bool {
         while let Some(end) = self.ends.pop_if(|end| *end <= slice.start) {
             self.floor = self.floor.max(end);
         }
-        let fits =
-            slice.start >= self.floor && self.ends.last().is_none_or(|&around| slice.end <= around);
+        let fits = slice.start >= self.floor
+            && self.ends.last().is_none_or(|&around| slice.end <= around)
+            && self.ends.len() < Self::DEEPEST;
         if fits {
             self.ends.push(slice.end);
             self.floor = slice.start;
         }
         fits
+    }
+
+    /// The number of open slices. They lie around all others.
+    #[inline]
+    pub(crate) fn open(&self) -> usize {
+        self.ends.partition_point(|&end| end == OPEN)
+    }
+
+    /// Takes no more slices before `earliest` or inside a whole one. Returns from when it does.
+    pub(crate) fn cut(&mut self, earliest: Timestamp) -> Timestamp {
+        let whole = self.ends.get(self.open()).copied().unwrap_or_default();
+        self.floor = self.floor.max(earliest).max(whole);
+        self.floor
     }
 
     /// Ends the innermost open slice.

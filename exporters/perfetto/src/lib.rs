@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod deflate;
 mod draw;
 mod exporter;
 mod in_flight;

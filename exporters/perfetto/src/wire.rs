@@ -15,7 +15,6 @@ pub(crate) mod field {
 
     pub(crate) const CATEGORY_IID: u32 = 3;
     pub(crate) const ANNOTATION: u32 = 4;
-    pub(crate) const LEGACY_EVENT: u32 = 6;
     pub(crate) const TYPE: u32 = 9;
     pub(crate) const NAME_IID: u32 = 10;
     pub(crate) const TRACK: u32 = 11;
@@ -24,6 +23,10 @@ pub(crate) mod field {
     pub(crate) const DOUBLE_COUNTER_VALUE: u32 = 44;
     pub(crate) const FLOW: u32 = 47;
     pub(crate) const TERMINATING_FLOW: u32 = 48;
+
+    pub(crate) const SAMPLE_PID: u32 = 2;
+    pub(crate) const SAMPLE_TID: u32 = 3;
+    pub(crate) const CALLSTACK_IID: u32 = 4;
 
     pub(crate) const ANNOTATION_NAME_IID: u32 = 1;
     pub(crate) const UNSIGNED: u32 = 3;

@@ -10,7 +10,7 @@ use roctap_protos::{
 };
 use roctap_timeline::{
     ClockPair, Frame, Gpu, GpuId, Location, Name, Place, Process, Rank, StreamId, ThreadId,
-    Timestamp, UnixNanos, WaveState,
+    Timestamp, UnixNanos, Value, WaveState,
 };
 
 use super::sequence::Sequence;
@@ -184,6 +184,12 @@ impl Reader {
             Some(kind @ (Type::SliceBegin | Type::Instant)) => {
                 let [category, name] = [sequence.category(event), sequence.name(event)]
                     .map(|text| text.unwrap_or_else(|| Name::new("")));
+                // A slice that goes on from an earlier segment says when it began.
+                let mut arguments: Vec<_> = arguments.collect();
+                let time = match arguments.pop_if(|(name, _)| name.as_str() == "began_ns") {
+                    Some((_, Value::Unsigned(began))) => began,
+                    _ => time,
+                };
                 if let Some(segment) =
                     self.segment.as_mut().filter(|segment| segment.state == Kind::CarriedOver)
                 {
@@ -194,7 +200,7 @@ impl Reader {
                     }
                     segment.state = Kind::Begin;
                 }
-                let (instant, arguments) = (kind == Type::Instant, arguments.collect());
+                let instant = kind == Type::Instant;
                 let slice = Slice {
                     category,
                     name,

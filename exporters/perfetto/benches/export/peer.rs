@@ -1,7 +1,5 @@
 //! The same slices and arguments through Perfetto's own SDK, in process and uncompressed.
 
-#![expect(unsafe_code, unreachable_pub, reason = "the SDK's macros")]
-
 use std::ffi::CString;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -51,9 +49,13 @@ pub(crate) fn writer(calls: &[Call]) -> impl FnMut() -> Vec<u8> {
         session.start_blocking();
         for (call, name) in calls.iter().zip(&names) {
             let id = TrackEventDebugArg::Uint64(call.id.0);
-            track_event!("hip_api", TrackEventType::SliceBegin(name.as_ptr()), |event: &mut EventContext| {
-                event.set_timestamp(at(call.interval.start)).add_debug_arg("corr_id", id);
-            });
+            track_event!(
+                "hip_api",
+                TrackEventType::SliceBegin(name.as_ptr()),
+                |event: &mut EventContext| {
+                    event.set_timestamp(at(call.interval.start)).add_debug_arg("corr_id", id);
+                }
+            );
             track_event!("hip_api", TrackEventType::SliceEnd, |event: &mut EventContext| {
                 event.set_timestamp(at(call.interval.end));
             });
@@ -61,7 +63,8 @@ pub(crate) fn writer(calls: &[Call]) -> impl FnMut() -> Vec<u8> {
         session.stop_blocking();
         let trace = Arc::new(Mutex::new(Vec::new()));
         let filled = Arc::clone(&trace);
-        session.read_trace_blocking(move |bytes, _| filled.lock().unwrap().extend_from_slice(bytes));
+        session
+            .read_trace_blocking(move |bytes, _| filled.lock().unwrap().extend_from_slice(bytes));
         std::mem::take(&mut *trace.lock().unwrap())
     }
 }

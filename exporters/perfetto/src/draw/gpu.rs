@@ -3,18 +3,16 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use prost::Message;
-use roctap_protos::track_event::{LegacyEvent, Type};
+use roctap_protos::track_event::Type;
 use roctap_timeline::{
-    Allocation, Category, Counter, Dim3, Execution, GpuId, Interval, Kernel, KernelSymbol, Launch,
-    MemoryCopy, Name, Range, RangeWork, Timestamp, Work,
+    Allocation, Category, Counter, Dim3, Execution, GpuId, Kernel, KernelSymbol, Launch,
+    MemoryCopy, Name, Oddities, Range, RangeWork, Timestamp, Work,
 };
 
-use super::open_slices::Owner;
-use super::{Canvas, flow_id};
-use crate::lanes::OPEN;
-use crate::stream::{EventWriter, Stream};
-use crate::tracks::{Key, Place};
+use super::Canvas;
+use super::open_slices::{OpenSlice, Owner};
+use crate::stream::EventWriter;
+use crate::tracks::Key;
 use crate::wire::field;
 
 /// The categories of slices that repeat others, so that sums by rocprofv3's categories stay right.
@@ -23,24 +21,12 @@ const WAITING: &str = "waiting";
 /// Deeper ranges share the last level.
 const DEEPEST_LEVEL: u32 = 7;
 
+/// A kernel's code, grid, workgroup, LDS and scratch.
+type Shape = (Arc<KernelSymbol>, Dim3, Dim3, u32, u32);
+
 /// The encoded name and arguments that all dispatches of one shape share.
 #[derive(Default)]
-pub(super) struct KernelShapes(HashMap<(Arc<KernelSymbol>, Dim3, Dim3, u32, u32), Vec<u8>>);
-
-/// A flow event of the older kind, which attaches to the slice that is open at its time. It serves
-/// where a call's begin was written before its launch was known.
-fn attach_flow(stream: &mut Stream, track: u64, time: Timestamp, phase: u8, id: u64) {
-    let legacy = LegacyEvent {
-        phase: Some(phase.into()),
-        global_id: Some(id),
-        bind_to_enclosing: Some(true),
-    };
-    stream
-        .event(None, track, time)
-        .category("launch")
-        .fixed_name("launch")
-        .bytes(field::LEGACY_EVENT, &legacy.encode_to_vec());
-}
+pub(super) struct KernelShapes(HashMap<Shape, Vec<u8>>);
 
 fn number(gpu: Option<GpuId>) -> Option<u64> {
     gpu.map(|gpu| gpu.0.into())
@@ -49,8 +35,8 @@ fn number(gpu: Option<GpuId>) -> Option<u64> {
 impl EventWriter<'_> {
     fn kernel_shape(&mut self, kernel: &Kernel) {
         let symbol = &kernel.symbol;
-        self.category(Category::KernelDispatch.label())
-            .name(&symbol.short_name)
+        self.name(&symbol.short_name)
+            .category(Category::KernelDispatch.label())
             .text("kernel_name", &symbol.name);
         if let Some(registers) = symbol.registers {
             self.unsigned("VGPR_Count", u64::from(registers.vgprs))
@@ -82,44 +68,27 @@ impl Canvas {
         if let Some(call) = launch.call.filter(|call| call.late)
             && let Some(slice) = self.open.get(Owner::Call(call.id))
         {
-            attach_flow(
-                &mut self.stream,
-                slice.place.uuid,
-                slice.start,
-                b's',
-                flow_id(self.flow_salt, call.id, call.index),
-            );
+            self.arrows.launched_late(launch.id, slice.start);
         }
     }
 
     pub(super) fn overdue(&mut self, launch: &Launch) {
         let Some(start) = launch.time else { return };
-        let key = Key::Waiting(launch.gpu);
-        let place = Place {
-            uuid: self.tracks.flat(&mut self.stream, &key, Interval { start, end: OPEN }),
-            key,
-        };
+        let place = self.tracks.flat_and_open(&mut self.stream, Key::Waiting(launch.gpu), start);
         let name = match &launch.work {
             Work::Kernel(kernel) => kernel.symbol.short_name.as_str(),
             Work::Copy(copy) => copy.direction.label(),
         };
-        let mut event = self.open_slice(
-            Owner::Launch(launch.id),
-            place,
-            start,
-            WAITING,
-            &Name::new(&format!("waiting for {name}")),
-        );
-        event
-            .correlation(launch.correlation)
-            .unsigned("stream_ID", launch.stream.map(|stream| stream.0));
+        let name = Name::new(&format!("waiting for {name}"));
+        let slice = OpenSlice::new(place, start, WAITING, name, launch.correlation);
+        self.open_slice(Owner::Launch(launch.id), slice.on_stream(launch.stream));
     }
 
     pub(super) fn executed(&mut self, execution: &Execution<'_>) {
         self.events += 1;
         let Execution { launch, interval, .. } = *execution;
         if execution.was_overdue {
-            self.close_slice(Owner::Launch(launch.id), interval.end);
+            self.close_slice(Owner::Launch(launch.id), interval.end, 0..0, Oddities::NONE);
         }
         let key = match (launch.stream, &launch.work) {
             (Some(stream), _) => Key::Stream(launch.gpu, stream),
@@ -127,9 +96,7 @@ impl Canvas {
             (None, Work::Copy(_)) => Key::Copies(launch.gpu),
         };
         let track = self.tracks.flat(&mut self.stream, &key, interval);
-        let flow =
-            launch.call.map(|call| (flow_id(self.flow_salt, call.id, call.index), call.late));
-        let mut event = self.stream.event(Some(Type::SliceBegin), track, interval.start);
+        let mut event = self.stream.event(Type::SliceBegin, track, interval.start);
         match &launch.work {
             Work::Kernel(kernel) => {
                 let shape = (
@@ -159,19 +126,20 @@ impl Canvas {
             .unsigned("stream_ID", launch.stream.map(|stream| stream.0));
         event
             .unsigned("tid", launch.thread.map(|thread| thread.0.into()))
-            .oddities(execution.oddities)
             .correlation(launch.correlation);
+        if launch.time.is_some_and(|launched| interval.start < launched) {
+            let others = Some(execution.oddities).filter(|others| !others.is_empty());
+            let others = others.map(|others| format!(", {others}")).unwrap_or_default();
+            event.passing_text("odd", format!("started before its launch{others}"));
+        } else {
+            event.oddities(execution.oddities);
+        }
         if let Work::Kernel(kernel) = &launch.work {
             event.unsigned("dispatch_id", kernel.dispatch_id);
         }
-        if let Some((id, false)) = flow {
-            event.fixed64(field::TERMINATING_FLOW, id);
-        }
+        self.arrows.end_at(&mut event, launch, interval.start);
         drop(event);
-        if let Some((id, true)) = flow {
-            attach_flow(&mut self.stream, track, interval.start, b'f', id);
-        }
-        self.stream.event(Some(Type::SliceEnd), track, interval.end);
+        self.stream.event(Type::SliceEnd, track, interval.end);
     }
 
     pub(crate) fn draw_in_flight(&mut self, until: Timestamp) {
@@ -225,10 +193,11 @@ impl Canvas {
     /// One point per value, at the start of its interval, so that the track's sum is the counter's.
     pub(super) fn counter(&mut self, counter: &Counter) {
         self.events += 1;
-        let track =
-            self.tracks.uuid(&mut self.stream, &Key::Counter(counter.gpu, counter.name.clone()));
+        let track = self
+            .tracks
+            .first_lane(&mut self.stream, &Key::Counter(counter.gpu, counter.name.clone()));
         self.stream
-            .event(Some(Type::Counter), track, counter.interval.start)
+            .event(Type::Counter, track, counter.interval.start)
             .fixed64(field::DOUBLE_COUNTER_VALUE, counter.value.to_bits());
     }
 }

@@ -7,28 +7,17 @@ use roctap_timeline::{
     TraceId, Transfer,
 };
 
-use super::open_slices::Owner;
-use super::{Canvas, flow_id};
+use super::Canvas;
+use super::open_slices::{OpenSlice, Owner};
 use crate::lanes::OPEN;
 use crate::stream::EventWriter;
-use crate::tracks::{Key, Place};
-use crate::wire::field;
+use crate::tracks::Key;
 
 /// The encoded category and name of each function.
 #[derive(Default)]
 pub(super) struct Functions(HashMap<Name, (Category, Vec<u8>)>);
 
 impl EventWriter<'_> {
-    #[inline]
-    fn call_and_arrows(&mut self, call: &Call, flow_salt: u64) -> &mut Self {
-        self.correlation(call.correlation)
-            .unsigned("stream_ID", call.stream.map(|stream| stream.0));
-        for index in 0..call.launches {
-            self.fixed64(field::FLOW, flow_id(flow_salt, call.id, index));
-        }
-        self
-    }
-
     #[inline]
     fn contexts(&mut self, contexts: &[TraceContext]) -> &mut Self {
         if contexts.is_empty() {
@@ -45,15 +34,15 @@ impl Canvas {
     #[inline]
     pub(super) fn call(&mut self, call: &Call) {
         self.events += 1;
-        let track = self.tracks.on_thread(&mut self.stream, call.thread, call.interval).uuid;
+        let track = self.tracks.on_thread(&mut self.stream, call.thread, call.interval).track;
         self.stream.prefer_track(track);
         Self::slice(&mut self.stream, track, call.interval, |event| {
             let identify = |event: &mut EventWriter<'_>| {
-                event.category(call.category.label()).name(&call.name);
+                event.name(&call.name).category(call.category.label());
             };
             match self.functions.0.get_mut(&call.name) {
                 Some((category, cache)) if *category == call.category => {
-                    drop(event.cached(cache, identify))
+                    event.cached(cache, identify);
                 }
                 _ => {
                     identify(event);
@@ -61,25 +50,37 @@ impl Canvas {
                 }
             }
             event
-                .call_and_arrows(call, self.flow_salt)
+                .unsigned("stream_ID", call.stream.map(|stream| stream.0))
+                .correlation(call.correlation)
+                .arrows(self.arrows.ids(call.id, 0..call.launches))
                 .arguments(&call.arguments)
                 .oddities(call.oddities);
         });
     }
 
     pub(super) fn begin_call(&mut self, call: &Call) {
-        let (start, salt) = (call.interval.start, self.flow_salt);
+        let start = call.interval.start;
         let place =
             self.tracks.on_thread(&mut self.stream, call.thread, Interval { start, end: OPEN });
-        self.open_slice(Owner::Call(call.id), place, start, call.category.label(), &call.name)
-            .call_and_arrows(call, salt)
+        let slice = OpenSlice::new(
+            place,
+            start,
+            call.category.label(),
+            call.name.clone(),
+            call.correlation,
+        );
+        let arrows = self.arrows.ids(call.id, 0..call.launches);
+        self.open_slice(Owner::Call(call.id), slice.on_stream(call.stream).with_arrows(arrows))
             .arguments(&call.arguments);
     }
 
     pub(super) fn end_call(&mut self, call: &Call) {
         self.events += 1;
-        if let Some(mut event) = self.close_slice(Owner::Call(call.id), call.interval.end) {
-            event.arguments(&call.arguments).oddities(call.oddities);
+        let arrows = self.arrows.ids(call.id, 0..call.launches);
+        if let Some(mut event) =
+            self.close_slice(Owner::Call(call.id), call.interval.end, arrows, call.oddities)
+        {
+            event.arguments(&call.arguments);
         }
     }
 
@@ -90,18 +91,14 @@ impl Canvas {
             RangeKind::PushPop => self.tracks.on_thread(&mut self.stream, range.thread, slice),
             RangeKind::StartStop => {
                 let key = Key::StartStopRanges(range.thread);
-                Place { uuid: self.tracks.flat(&mut self.stream, &key, slice), key }
+                self.tracks.flat_and_open(&mut self.stream, key, range.start)
             }
         };
-        self.stream.prefer_track(place.uuid);
-        let mut event = self.open_slice(
-            Owner::Range(range.id),
-            place,
-            range.start,
-            Category::MarkerApi.label(),
-            &range.name,
-        );
-        event.correlation(range.correlation).contexts(&range.contexts);
+        self.stream.prefer_track(place.track);
+        let category = Category::MarkerApi.label();
+        let slice =
+            OpenSlice::new(place, range.start, category, range.name.clone(), range.correlation);
+        self.open_slice(Owner::Range(range.id), slice).contexts(&range.contexts);
     }
 
     #[inline]
@@ -113,17 +110,18 @@ impl Canvas {
         trace_id: Option<TraceId>,
     ) {
         self.events += 1;
-        if let Some(mut event) = self.close_slice(Owner::Range(range.id), end) {
-            event.oddities(oddities);
-            trace_id.map(|trace_id| event.passing_text("trace_id", trace_id));
+        if let Some(mut event) = self.close_slice(Owner::Range(range.id), end, 0..0, oddities)
+            && let Some(trace_id) = trace_id
+        {
+            event.passing_text("trace_id", trace_id);
         }
     }
 
     pub(super) fn mark(&mut self, mark: &Mark) {
         self.events += 1;
         let track =
-            self.tracks.on_thread(&mut self.stream, mark.thread, Interval::at(mark.time)).uuid;
-        let mut event = self.stream.event(Some(Type::Instant), track, mark.time);
+            self.tracks.on_thread(&mut self.stream, mark.thread, Interval::at(mark.time)).track;
+        let mut event = self.stream.event(Type::Instant, track, mark.time);
         event
             .category(Category::MarkerApi.label())
             .passing_name(&mark.name)

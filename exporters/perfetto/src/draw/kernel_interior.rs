@@ -1,7 +1,9 @@
 //! Inside kernels: PC samples as callstacks, and the waves of thread traces.
 
+use std::sync::LazyLock;
+
 use foldhash::HashMap;
-use roctap_protos::{Callstack, Frame, InternedString, Mapping, PerfSample};
+use roctap_protos::{Callstack, Frame, InternedString, Mapping};
 use roctap_timeline::{Category, Launch, Location, Name, Sample, Wave, WaveState, Work};
 
 use super::Canvas;
@@ -12,9 +14,14 @@ use crate::wire::field;
 /// Perfetto wants each frame in a mapping; one serves for all.
 const MAPPING: u64 = 1;
 
+static UNKNOWN_KERNEL: LazyLock<Name> = LazyLock::new(|| Name::new("(unknown kernel)"));
+const STATES: usize = WaveState::SleepWait as usize + 1;
+
 #[derive(Default)]
 pub(super) struct Callstacks {
-    stacks: HashMap<(Option<Name>, Location, WaveState), u64>,
+    /// By kernel, place and state; 0 until it is defined.
+    stacks: HashMap<Name, HashMap<Location, [u32; STATES]>>,
+    defined: u32,
     /// A frame has the id of its name.
     frames: HashMap<String, u64>,
 }
@@ -24,8 +31,8 @@ fn source_line((file, line): &(Name, u32)) -> String {
 }
 
 /// Kernel, functions, source line, instruction and state, as far as they are known.
-fn frame_names(kernel: Option<&Name>, location: &Location, state: WaveState) -> Vec<String> {
-    let mut names = vec![kernel.map_or("(unknown kernel)", Name::as_str).to_owned()];
+fn frame_names(kernel: &Name, location: &Location, state: WaveState) -> Vec<String> {
+    let mut names = vec![kernel.to_string()];
     names.extend(
         location
             .frames
@@ -44,36 +51,46 @@ fn frame_names(kernel: Option<&Name>, location: &Location, state: WaveState) -> 
 
 impl Callstacks {
     #[inline]
-    fn intern(
-        &mut self,
-        stream: &mut Stream,
-        kernel: Option<&Name>,
-        location: &Location,
-        state: WaveState,
-    ) -> u64 {
-        let iid = self.stacks.len() as u64 + 1;
-        *self.stacks.entry((kernel.cloned(), location.clone(), state)).or_insert_with(|| {
-            if iid == 1 {
-                let data = stream.interning(0);
-                data.mapping_paths
-                    .push(InternedString { iid: Some(MAPPING), text: Some("GPU".into()) });
-                data.mappings.push(Mapping { iid: Some(MAPPING), path_string_ids: vec![MAPPING] });
-            }
-            let frame = |name: String| {
-                *self.frames.entry(name).or_insert_with_key(|name| {
-                    let iid = Some(stream.define(Table::Functions, name));
-                    stream.interning(0).frames.push(Frame {
-                        iid,
-                        function_name_id: iid,
-                        mapping_id: Some(MAPPING),
-                    });
-                    iid.unwrap_or_default()
-                })
-            };
-            let frame_ids = frame_names(kernel, location, state).into_iter().map(frame).collect();
-            stream.interning(0).callstacks.push(Callstack { iid: Some(iid), frame_ids });
-            iid
-        })
+    fn intern(&mut self, stream: &mut Stream, kernel: &Name, sample: &Sample) -> u32 {
+        let known = self.stacks.get(kernel).and_then(|places| places.get(&sample.location));
+        match known.map_or(0, |states| states[sample.state as usize]) {
+            0 => self.define(stream, kernel, sample),
+            iid => iid,
+        }
+    }
+
+    #[cold]
+    fn define(&mut self, stream: &mut Stream, kernel: &Name, sample: &Sample) -> u32 {
+        let interned = &mut stream.interned;
+        if self.defined == 0 {
+            let data = interned.unwritten();
+            data.mapping_paths
+                .push(InternedString { iid: Some(MAPPING), text: Some("GPU".into()) });
+            data.mappings.push(Mapping { iid: Some(MAPPING), path_string_ids: vec![MAPPING] });
+        }
+        let frame = |name: String| {
+            *self.frames.entry(name).or_insert_with_key(|name| {
+                let iid = interned.define(Table::Functions, name);
+                let frame = Frame {
+                    iid: Some(iid),
+                    function_name_id: Some(iid),
+                    mapping_id: Some(MAPPING),
+                };
+                interned.unwritten().frames.push(frame);
+                iid
+            })
+        };
+        let names = frame_names(kernel, &sample.location, sample.state);
+        let frame_ids = names.into_iter().map(frame).collect();
+        self.defined += 1;
+        interned.remember(0);
+        interned
+            .unwritten()
+            .callstacks
+            .push(Callstack { iid: Some(self.defined.into()), frame_ids });
+        let places = self.stacks.entry(kernel.clone()).or_default();
+        places.entry(sample.location.clone()).or_default()[sample.state as usize] = self.defined;
+        self.defined
     }
 }
 
@@ -87,13 +104,13 @@ impl Canvas {
         let tid = launch
             .and_then(|launch| launch.thread)
             .map_or(self.tracks.pid, |thread| self.tracks.tid(thread));
-        let callstack_iid =
-            Some(self.callstacks.intern(&mut self.stream, kernel, &sample.location, sample.state));
-        self.stream.packet(sample.time, field::PERF_SAMPLE).message(&PerfSample {
-            pid: Some(self.tracks.pid),
-            tid: Some(tid),
-            callstack_iid,
-        });
+        let kernel = kernel.unwrap_or_else(|| &UNKNOWN_KERNEL);
+        let callstack = self.callstacks.intern(&mut self.stream, kernel, sample);
+        self.stream
+            .sample(sample.time)
+            .number(field::CALLSTACK_IID, callstack.into())
+            .number(field::SAMPLE_PID, self.tracks.pid.into())
+            .number(field::SAMPLE_TID, tid.into());
     }
 
     pub(super) fn wave(&mut self, wave: &Wave) {

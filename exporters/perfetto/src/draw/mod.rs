@@ -1,19 +1,23 @@
 //! What each event looks like.
 
+mod arrows;
 mod gpu;
 mod host;
 mod kernel_interior;
 mod open_slices;
 
+use std::collections::BTreeMap;
+
 use roctap_protos::track_event::Type;
 use roctap_timeline::{
-    Argument, CallId, CorrelationId, Event, Interval, Oddities, Process, Timestamp, Value,
+    Argument, CorrelationId, Event, GpuId, Interval, Oddities, Process, Timestamp, Value,
 };
 
 use crate::in_flight::InFlight;
-use crate::stream::{EventWriter, Stream, random};
+use crate::stream::{EventWriter, Stream, TrackRef};
 use crate::tracks::{Key, Tracks};
 use crate::wire::field;
+use arrows::Arrows;
 
 /// The category of roctap's own remarks.
 const NOTICE: &str = "roctap";
@@ -23,9 +27,11 @@ pub(crate) struct Canvas {
     pub(crate) tracks: Tracks,
     /// The calls, kernels, ranges and so on in the chunk so far.
     pub(crate) events: u64,
-    flow_salt: u64,
+    arrows: Arrows,
     open: open_slices::OpenSlices,
     in_flight: InFlight,
+    /// The bytes on each GPU, which a new segment repeats.
+    memory_in_use: BTreeMap<GpuId, u64>,
     /// These hold interned ids, and so last as long as the sequence.
     functions: host::Functions,
     kernel_shapes: gpu::KernelShapes,
@@ -34,13 +40,15 @@ pub(crate) struct Canvas {
 
 impl Canvas {
     pub(crate) fn new(process: &Process, id_offset: u32) -> Self {
+        let stream = Stream::new();
         Self {
-            stream: Stream::new(),
-            tracks: Tracks::new(process, id_offset),
+            tracks: Tracks::new(process, stream.process, id_offset),
+            stream,
             events: 0,
-            flow_salt: random(),
+            arrows: Arrows::new(),
             open: Default::default(),
             in_flight: InFlight::default(),
+            memory_in_use: BTreeMap::new(),
             functions: Default::default(),
             kernel_shapes: Default::default(),
             callstacks: Default::default(),
@@ -78,7 +86,8 @@ impl Canvas {
             Event::Executed(execution) => self.executed(execution),
             Event::Allocation(allocation) => self.allocation(allocation),
             Event::MemoryInUse { gpu, time, bytes } => {
-                self.count(&Key::MemoryInUse(gpu), time, bytes)
+                self.memory_in_use.insert(gpu, bytes);
+                self.count(&Key::MemoryInUse(gpu), time, bytes);
             }
             Event::Counter(counter) => self.counter(counter),
             Event::Sample(sample, launch) => self.sample(sample, launch),
@@ -88,13 +97,13 @@ impl Canvas {
             }
             Event::Gpu(gpu) => tracks.name_gpu(stream, gpu),
             Event::ThreadName(thread, name) => tracks.name_thread(stream, thread, name),
-            Event::StreamName(id, name) => tracks.name_stream(stream, id, name),
+            Event::StreamName(id, name) => tracks.name_stream(id, name),
             Event::ThreadEnd(thread) => tracks.end_thread(thread),
             Event::Notice(notice) => {
-                let track = tracks.uuid(stream, &Key::Notices);
+                let track = tracks.first_lane(stream, &Key::Notices);
                 let lost = Some(notice.lost_events).filter(|&lost| lost > 0);
                 stream
-                    .event(Some(Type::Instant), track, notice.time)
+                    .event(Type::Instant, track, notice.time)
                     .category(NOTICE)
                     .passing_name(&notice.text)
                     .unsigned("lost_events", lost);
@@ -107,24 +116,18 @@ impl Canvas {
     #[inline(always)]
     fn slice(
         stream: &mut Stream,
-        track: u64,
+        track: TrackRef,
         interval: Interval,
         fields: impl FnOnce(&mut EventWriter<'_>),
     ) {
-        fields(&mut stream.event(Some(Type::SliceBegin), track, interval.start));
-        stream.event(Some(Type::SliceEnd), track, interval.end);
+        fields(&mut stream.event(Type::SliceBegin, track, interval.start));
+        stream.event(Type::SliceEnd, track, interval.end);
     }
 
     fn count(&mut self, key: &Key, time: Timestamp, value: u64) {
-        let track = self.tracks.uuid(&mut self.stream, key);
-        self.stream.event(Some(Type::Counter), track, time).number(field::COUNTER_VALUE, value);
+        let track = self.tracks.first_lane(&mut self.stream, key);
+        self.stream.event(Type::Counter, track, time).number(field::COUNTER_VALUE, value);
     }
-}
-
-/// Each arrow has its own id, since a shared one would chain a graph's kernels.
-#[inline]
-fn flow_id(salt: u64, call: CallId, index: u32) -> u64 {
-    salt.wrapping_add(call.0 << 24).wrapping_add(index.into())
 }
 
 impl EventWriter<'_> {

@@ -1,73 +1,89 @@
 //! The fields of one event.
 
-use roctap_timeline::Name;
+use roctap_protos::TracePacket;
+use roctap_protos::track_event::Type;
+use roctap_timeline::{Name, Timestamp};
 
-use super::{Stream, Table};
+use super::section::Body;
+use super::{Interned, Section, Sequence, Stream, Table};
 use crate::wire::{self, field};
 
-/// Appends the fields of one event.
+/// Appends the fields of one event. Its name comes first and its time last, which lets deflate
+/// find the last event like it and match all between.
 pub(crate) struct EventWriter<'a> {
-    pub(super) stream: &'a mut Stream,
-    pub(super) packet: usize,
-    pub(super) payload: usize,
+    body: &'a mut Body,
+    interned: &'a mut Interned,
+    definitions: &'a mut Vec<u8>,
+    sequence: &'a Sequence,
+    section: Section,
+    time: Timestamp,
+    /// The type and the track; `None` for a sample.
+    event: Option<(Type, u64)>,
+    packet: usize,
+    payload: usize,
 }
 
-impl EventWriter<'_> {
+impl<'a> EventWriter<'a> {
+    #[inline(always)]
+    pub(super) fn begin(
+        stream: &'a mut Stream,
+        section: Section,
+        time: Timestamp,
+        event: Option<(Type, u64)>,
+    ) -> Self {
+        let Stream { bodies, interned, definitions, sequence, .. } = stream;
+        let sequence = sequence.as_ref().expect("the stream has begun one");
+        let body = &mut bodies[section as usize];
+        let packet = wire::open(&mut body.bytes, field::PACKET);
+        let payload = if event.is_some() { field::TRACK_EVENT } else { field::PERF_SAMPLE };
+        let payload = wire::open(&mut body.bytes, payload);
+        Self { body, interned, definitions, sequence, section, time, event, packet, payload }
+    }
+
     #[inline(always)]
     pub(crate) fn number(&mut self, field: u32, value: u64) -> &mut Self {
-        wire::number(&mut self.stream.body, field, value);
+        wire::number(&mut self.body.bytes, field, value);
         self
     }
 
     #[inline(always)]
     pub(crate) fn fixed64(&mut self, field: u32, value: u64) -> &mut Self {
-        wire::fixed64(&mut self.stream.body, field, value);
+        wire::fixed64(&mut self.body.bytes, field, value);
         self
-    }
-
-    #[inline]
-    pub(crate) fn bytes(&mut self, field: u32, value: &[u8]) -> &mut Self {
-        wire::bytes(&mut self.stream.body, field, value);
-        self
-    }
-
-    /// All the fields of `message`.
-    #[inline]
-    pub(crate) fn message(&mut self, message: &impl prost::Message) {
-        message.encode_raw(&mut self.stream.body);
     }
 
     #[inline]
     pub(crate) fn category(&mut self, category: &'static str) -> &mut Self {
-        let iid = self.stream.intern_word(Table::Categories, category);
+        let iid = self.interned.word(Table::Categories, category);
         self.number(field::CATEGORY_IID, iid)
     }
 
     /// A name that recurs.
     #[inline]
     pub(crate) fn name(&mut self, name: &Name) -> &mut Self {
-        let iid = self.stream.intern(Table::EventNames, name);
+        let iid = self.interned.name(Table::EventNames, name);
         self.number(field::NAME_IID, iid)
     }
 
     pub(crate) fn fixed_name(&mut self, name: &'static str) -> &mut Self {
-        let iid = self.stream.intern_word(Table::EventNames, name);
+        let iid = self.interned.word(Table::EventNames, name);
         self.number(field::NAME_IID, iid)
     }
 
     /// A name that may never come again; deflate takes care of it if it does.
     #[inline]
     pub(crate) fn passing_name(&mut self, name: &str) -> &mut Self {
-        self.bytes(field::NAME, name.as_bytes())
+        wire::bytes(&mut self.body.bytes, field::NAME, name.as_bytes());
+        self
     }
 
     #[inline(always)]
     fn annotation(&mut self, key: &'static str, value: impl FnOnce(&mut Vec<u8>)) -> &mut Self {
-        let key = self.stream.intern_word(Table::ArgumentNames, key);
-        let annotation = wire::open(&mut self.stream.body, field::ANNOTATION);
-        wire::number(&mut self.stream.body, field::ANNOTATION_NAME_IID, key);
-        value(&mut self.stream.body);
-        wire::close(&mut self.stream.body, annotation);
+        let key = self.interned.word(Table::ArgumentNames, key);
+        let annotation = wire::open(&mut self.body.bytes, field::ANNOTATION);
+        wire::number(&mut self.body.bytes, field::ANNOTATION_NAME_IID, key);
+        value(&mut self.body.bytes);
+        wire::close(&mut self.body.bytes, annotation);
         self
     }
 
@@ -92,7 +108,7 @@ impl EventWriter<'_> {
 
     /// An argument whose text recurs.
     pub(crate) fn text(&mut self, key: &'static str, value: &Name) -> &mut Self {
-        let iid = self.stream.intern(Table::ArgumentValues, value);
+        let iid = self.interned.name(Table::ArgumentValues, value);
         self.argument(key, field::TEXT_IID, iid)
     }
 
@@ -108,24 +124,42 @@ impl EventWriter<'_> {
         write: impl FnOnce(&mut Self),
     ) -> &mut Self {
         if cache.is_empty() {
-            let start = self.stream.body.len();
+            let start = self.body.bytes.len();
             write(self);
-            cache.extend_from_slice(&self.stream.body[start..]);
-            self.stream.interned_bytes += cache.len() + 96;
+            cache.extend_from_slice(&self.body.bytes[start..]);
+            self.interned.remember(cache.len());
         } else {
-            self.stream.body.extend_from_slice(cache);
+            self.body.bytes.extend_from_slice(cache);
         }
         self
     }
 }
 
+#[cold]
+fn write_interned(interned: &mut Interned, sequence: &Sequence, definitions: &mut Vec<u8>) {
+    let packet = TracePacket {
+        trusted_packet_sequence_id: Some(sequence.id),
+        interned_data: interned.unwritten.take(),
+        ..TracePacket::default()
+    };
+    packet.append_to(definitions);
+}
+
 impl Drop for EventWriter<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        wire::close(&mut self.stream.body, self.payload);
-        if self.stream.newly_interned.is_some() {
-            self.stream.write_interned();
+        if let Some((kind, track)) = self.event {
+            self.number(field::TYPE, kind as u64);
+            if self.sequence.default_track != Some(track) {
+                self.number(field::TRACK, track);
+            }
         }
-        wire::close(&mut self.stream.body, self.packet);
+        wire::close(&mut self.body.bytes, self.payload);
+        self.body.bytes.extend_from_slice(&self.sequence.field);
+        self.body.stamp(self.section, self.time);
+        wire::close(&mut self.body.bytes, self.packet);
+        if self.interned.unwritten.is_some() {
+            write_interned(self.interned, self.sequence, self.definitions);
+        }
     }
 }

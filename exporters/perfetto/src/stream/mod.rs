@@ -1,291 +1,204 @@
 //! A sequence of packets: its clocks, its interned text, and the chunk that is being filled.
 
 mod event_writer;
+mod interning;
+mod section;
 
 use std::hash::{BuildHasher, RandomState};
+use std::ops::Range;
 
-use flate2::{Compress, Compression, FlushCompress};
-use foldhash::HashMap;
 use roctap_protos::clock_snapshot::Clock;
+use roctap_protos::marker::Kind;
 use roctap_protos::track_event::Type;
 use roctap_protos::{
-    BOOTTIME, ClockSnapshot, InternedData, InternedString, REALTIME, TracePacket,
-    TracePacketDefaults, TrackEventDefaults,
+    BOOTTIME, ClockSnapshot, FORMAT, Marker, REALTIME, TracePacket, TracePacketDefaults,
+    TrackEventDefaults,
 };
-use roctap_timeline::{ClockPair, Name, Timestamp};
+use roctap_timeline::{ClockPair, Timestamp};
 
-use crate::wire::{self, field};
+use crate::deflate::RawChunk;
+use crate::wire::field;
 pub(crate) use event_writer::EventWriter;
+use interning::Interned;
+pub(crate) use interning::Table;
+pub(crate) use section::Section;
+use section::{ABSOLUTE_CLOCK, Body, DEFAULT_CLOCK, LAST_CLOCK, SECTIONS};
 
-/// Every time is on a clock of the sequence, so that a merge can move a whole trace by changing
-/// one snapshot. The first few count in deltas, and the next is absolute.
-const FIRST_CLOCK: u32 = 64;
-/// A delta cannot be negative, so late events need clocks that lag.
-const DELTA_CLOCKS: usize = 6;
-const ABSOLUTE_CLOCK: u32 = FIRST_CLOCK + DELTA_CLOCKS as u32;
 const STATE_CLEARED: u32 = 1;
-/// The memory that interned text may take before the sequence is replaced.
-const MOST_INTERNED_BYTES: usize = 6 << 20;
+/// These take five bytes each. Perfetto's own producers number theirs from 1, and Perfetto 52 drops
+/// all events of a sequence whose id has the top bit set.
+const SEQUENCE_IDS: Range<u64> = 1 << 28..1 << 31;
 
 pub(crate) fn random() -> u64 {
     RandomState::new().hash_one(0)
 }
 
-/// A kind of interned text.
+/// A track as events refer to it.
 #[derive(Clone, Copy)]
-pub(crate) enum Table {
-    Categories,
-    EventNames,
-    ArgumentNames,
-    ArgumentValues,
-    Functions,
+pub(crate) struct TrackRef {
+    pub(crate) uuid: u64,
+    pub(crate) section: Section,
 }
 
-pub(crate) struct Stream {
-    /// Packets that a merge may have to change, and that therefore stay uncompressed.
-    head: Vec<u8>,
-    body: Vec<u8>,
-    compressor: Compress,
-    /// The sequence's id, as an encoded field; empty until its first packet.
-    sequence_field: Vec<u8>,
-    sequence: u32,
-    clocks: [u64; DELTA_CLOCKS],
-    /// The track of events that name none. It is chosen anew for each chunk.
+struct Sequence {
+    id: u32,
+    /// The id as an encoded field.
+    field: [u8; 6],
+    /// The track of events that name none.
     default_track: Option<u64>,
-    names: [HashMap<Name, u64>; 5],
-    /// Categories and argument names, by the address of their text.
-    words: [HashMap<(usize, usize), u64>; 5],
-    next_iid: [u64; 5],
-    interned_bytes: usize,
-    /// What the event under construction is the first to use.
-    newly_interned: Option<InternedData>,
+}
+
+#[derive(Default)]
+pub(crate) struct Stream {
+    /// What is sealed, and the packets that a merge may have to change.
+    chunk: RawChunk,
+    /// The tracks and the interned text that the bodies are the first to use.
+    definitions: Vec<u8>,
+    bodies: [Body; SECTIONS],
+    /// `None` until its first event.
+    sequence: Option<Sequence>,
+    pub(crate) interned: Interned,
     pub(crate) wall_clock: Option<ClockPair>,
+    /// The uuid of the process's track.
+    pub(crate) process: u64,
+    pub(crate) segment: u32,
 }
 
 impl Stream {
     pub(crate) fn new() -> Self {
-        Self {
-            head: Vec::new(),
-            body: Vec::new(),
-            compressor: Compress::new(Compression::new(2), true),
-            sequence_field: Vec::new(),
-            sequence: 0,
-            clocks: [0; DELTA_CLOCKS],
-            default_track: None,
-            names: Default::default(),
-            words: Default::default(),
-            next_iid: [1; 5],
-            interned_bytes: 0,
-            newly_interned: None,
-            wall_clock: None,
-        }
+        Self { process: random() >> 9, ..Self::default() }
     }
 
-    /// Forgets the sequence, so that nothing later depends on what was written. Only between chunks.
+    /// Forgets the sequence, so that nothing later depends on what was written.
     pub(crate) fn restart(&mut self) {
-        self.sequence_field.clear();
-        self.names = Default::default();
-        self.words = Default::default();
-        self.next_iid = [1; 5];
-        self.interned_bytes = 0;
-    }
-
-    pub(crate) fn should_restart(&self) -> bool {
-        self.interned_bytes > MOST_INTERNED_BYTES
+        self.seal();
+        self.sequence = None;
+        self.interned = Interned::default();
     }
 
     /// The uncompressed size of the chunk so far.
     #[inline]
     pub(crate) fn pending_bytes(&self) -> usize {
-        self.head.len() + self.body.len()
+        let in_bodies: usize = self.bodies.iter().map(|body| body.bytes.len()).sum();
+        self.chunk.bytes.len() + self.definitions.len() + in_bodies
     }
 
-    /// Adds a packet that stays uncompressed.
+    /// Adds a packet that stays uncompressed, ahead of all that is not sealed.
     pub(crate) fn put_plain(&mut self, packet: &TracePacket) {
-        packet.append_to(&mut self.head);
+        packet.append_to(&mut self.chunk.bytes);
     }
 
-    /// Adds a packet that does not depend on the sequence.
-    pub(crate) fn put(&mut self, packet: &TracePacket) {
-        packet.append_to(&mut self.body);
+    /// Adds a packet ahead of the events that are not sealed.
+    pub(crate) fn define(&mut self, packet: &TracePacket) {
+        packet.append_to(&mut self.definitions);
     }
 
-    /// Compresses what has been put so far, so that a plain packet can follow it.
-    pub(crate) fn seal(&mut self) {
-        self.default_track = None;
-        if self.body.is_empty() {
-            return;
+    pub(crate) fn marker(&self, kind: Kind) -> Marker {
+        Marker {
+            roctap_format: FORMAT,
+            kind: kind.into(),
+            process: self.process,
+            segment: self.segment,
+            ..Marker::default()
         }
-        let packet = wire::open(&mut self.head, field::PACKET);
-        let compressed = wire::open(&mut self.head, field::COMPRESSED_PACKETS);
-        self.head.reserve(self.body.len() + self.body.len() / 8 + 64);
-        self.compressor.reset();
-        let status =
-            self.compressor.compress_vec(&self.body, &mut self.head, FlushCompress::Finish);
-        assert!(
-            matches!(status, Ok(flate2::Status::StreamEnd)),
-            "deflate needs no more room than was reserved"
-        );
-        wire::close(&mut self.head, compressed);
-        wire::close(&mut self.head, packet);
-        self.body.clear();
     }
 
-    /// The chunk, as whole packets.
-    pub(crate) fn take_chunk(&mut self) -> Vec<u8> {
+    /// Adds a marker after all that has been put so far.
+    pub(crate) fn mark(&mut self, kind: Kind) {
         self.seal();
-        let chunk = self.head.clone();
-        self.head.clear();
-        chunk
+        self.put_plain(&self.marker(kind).into());
     }
 
-    /// Offers `track` as the chunk's default: the first thread to make a call makes most of them.
-    #[inline]
-    pub(crate) fn prefer_track(&mut self, track: u64) {
-        if self.default_track.is_none() && !self.sequence_field.is_empty() {
-            self.default_track = Some(track);
-            let packet = self.defaults_packet();
-            self.put(&packet);
+    /// Makes one compressed packet of the definitions and events so far, and another of the samples.
+    fn seal(&mut self) {
+        let announcement = TracePacket::from(self.marker(Kind::Samples));
+        self.chunk.bytes.reserve(self.pending_bytes() - self.chunk.bytes.len() + 64);
+        let [events @ .., samples] = self.bodies.each_mut().map(|body| &mut body.bytes);
+        self.chunk.append_to_compress([&mut self.definitions].into_iter().chain(events));
+        if !samples.is_empty() {
+            announcement.append_to(&mut self.chunk.bytes);
+            self.chunk.append_to_compress([samples]);
         }
     }
 
-    fn defaults_packet(&self) -> TracePacket {
-        let track_event_defaults =
-            self.default_track.map(|track| TrackEventDefaults { track_uuid: Some(track) });
-        TracePacket {
-            trusted_packet_sequence_id: Some(self.sequence),
-            trace_packet_defaults: Some(TracePacketDefaults {
-                track_event_defaults,
-                timestamp_clock_id: Some(FIRST_CLOCK),
-            }),
-            ..TracePacket::default()
+    pub(crate) fn take_chunk(&mut self, events: u64) -> RawChunk {
+        self.seal();
+        self.chunk.events = events;
+        std::mem::take(&mut self.chunk)
+    }
+
+    /// Offers the sequence's default track: the first thread to make a call makes most of them.
+    #[inline]
+    pub(crate) fn prefer_track(&mut self, track: TrackRef) {
+        // No earlier event has left out its track, so it does no harm that this precedes them.
+        if let Some(Sequence { id, default_track: default_track @ None, .. }) = &mut self.sequence {
+            *default_track = Some(track.uuid);
+            defaults(*id, *default_track).append_to(&mut self.definitions);
         }
     }
 
     #[cold]
     fn begin_sequence(&mut self, first_time: Timestamp) {
-        // Perfetto's own producers number theirs from 1.
-        self.sequence = (random() as u32).max(1 << 16);
-        wire::number(&mut self.sequence_field, field::SEQUENCE_ID, self.sequence.into());
+        let id = (SEQUENCE_IDS.start + random() % (SEQUENCE_IDS.end - SEQUENCE_IDS.start)) as u32;
+        let mut field = [0; 6];
+        prost::encoding::uint32::encode(field::SEQUENCE_ID, &id, &mut field.as_mut_slice());
+        self.sequence = Some(Sequence { id, field, default_track: None });
         let base = Timestamp(first_time.0.saturating_sub(10_000_000_000));
-        self.clocks = [base.0; DELTA_CLOCKS];
+        self.bodies.iter_mut().for_each(|body| body.clocks.fill(base.0));
         let clock = |id: u32, time: u64| Clock {
             clock_id: Some(id),
             timestamp: Some(time),
-            is_incremental: (FIRST_CLOCK..ABSOLUTE_CLOCK).contains(&id).then_some(true),
+            is_incremental: (id > ABSOLUTE_CLOCK).then_some(true),
             unit_multiplier_ns: None,
         };
-        let mut clocks: Vec<Clock> = [BOOTTIME]
-            .into_iter()
-            .chain(FIRST_CLOCK..=ABSOLUTE_CLOCK)
-            .map(|id| clock(id, base.0))
-            .collect();
+        let ids = [BOOTTIME].into_iter().chain(ABSOLUTE_CLOCK..=LAST_CLOCK);
+        let mut clocks: Vec<Clock> = ids.map(|id| clock(id, base.0)).collect();
         clocks.extend(self.wall_clock.map(|pair| clock(REALTIME, pair.unix_at(base).0)));
-        let clock_snapshot = Some(ClockSnapshot { clocks, primary_trace_clock: Some(BOOTTIME) });
         self.put_plain(&TracePacket {
-            clock_snapshot,
+            clock_snapshot: Some(ClockSnapshot { clocks, primary_trace_clock: Some(BOOTTIME) }),
             sequence_flags: Some(STATE_CLEARED),
-            ..self.defaults_packet()
+            ..defaults(id, None)
         });
-    }
-
-    /// Begins a packet whose only other field is the message `payload`.
-    #[inline(always)]
-    pub(crate) fn packet(&mut self, time: Timestamp, payload: u32) -> EventWriter<'_> {
-        if self.sequence_field.is_empty() {
-            self.begin_sequence(time);
-        }
-        let packet = wire::open(&mut self.body, field::PACKET);
-        // The clocks stay in descending order, so the first that fits gives the smallest delta.
-        match self.clocks.iter().position(|&clock| clock <= time.0) {
-            Some(index) => {
-                if index > 0 {
-                    wire::number(
-                        &mut self.body,
-                        field::CLOCK_ID,
-                        u64::from(FIRST_CLOCK) + index as u64,
-                    );
-                }
-                wire::number(&mut self.body, field::TIMESTAMP, time.0 - self.clocks[index]);
-                self.clocks[index] = time.0;
-            }
-            None => {
-                wire::number(&mut self.body, field::CLOCK_ID, ABSOLUTE_CLOCK.into());
-                wire::number(&mut self.body, field::TIMESTAMP, time.0);
-            }
-        }
-        self.body.extend_from_slice(&self.sequence_field);
-        let payload = wire::open(&mut self.body, payload);
-        EventWriter { stream: self, packet, payload }
     }
 
     /// Begins a track event. It is complete when the writer is dropped.
     #[inline(always)]
     pub(crate) fn event(
         &mut self,
-        kind: Option<Type>,
-        track: u64,
+        kind: Type,
+        track: TrackRef,
         time: Timestamp,
     ) -> EventWriter<'_> {
-        let is_default = self.default_track == Some(track);
-        let mut event = self.packet(time, field::TRACK_EVENT);
-        if let Some(kind) = kind {
-            event.number(field::TYPE, kind as u64);
+        self.packet(track.section, time, Some((kind, track.uuid)))
+    }
+
+    /// Begins a PC sample.
+    #[inline(always)]
+    pub(crate) fn sample(&mut self, time: Timestamp) -> EventWriter<'_> {
+        self.packet(Section::Samples, time, None)
+    }
+
+    #[inline(always)]
+    fn packet(
+        &mut self,
+        section: Section,
+        time: Timestamp,
+        event: Option<(Type, u64)>,
+    ) -> EventWriter<'_> {
+        if self.sequence.is_none() {
+            self.begin_sequence(time);
         }
-        if !is_default {
-            event.number(field::TRACK, track);
-        }
-        event
+        EventWriter::begin(self, section, time, event)
     }
+}
 
-    #[inline]
-    pub(crate) fn intern(&mut self, table: Table, name: &Name) -> u64 {
-        if let Some(&iid) = self.names[table as usize].get(name) {
-            return iid;
-        }
-        let iid = self.define(table, name);
-        self.names[table as usize].insert(name.clone(), iid);
-        iid
-    }
-
-    #[inline]
-    fn intern_word(&mut self, table: Table, word: &'static str) -> u64 {
-        let key = (word.as_ptr() as usize, word.len());
-        if let Some(&iid) = self.words[table as usize].get(&key) {
-            return iid;
-        }
-        let iid = self.define(table, word);
-        self.words[table as usize].insert(key, iid);
-        iid
-    }
-
-    /// Interns text without remembering it; the caller does.
-    #[cold]
-    pub(crate) fn define(&mut self, table: Table, text: &str) -> u64 {
-        let iid = self.next_iid[table as usize];
-        self.next_iid[table as usize] += 1;
-        let data = self.interning(text.len());
-        let list = match table {
-            Table::Categories => &mut data.event_categories,
-            Table::EventNames => &mut data.event_names,
-            Table::ArgumentNames => &mut data.debug_annotation_names,
-            Table::ArgumentValues => &mut data.debug_annotation_string_values,
-            Table::Functions => &mut data.function_names,
-        };
-        list.push(InternedString { iid: Some(iid), text: Some(text.to_owned()) });
-        iid
-    }
-
-    /// What the next packet to be completed will define, for an entry that takes `bytes` to remember.
-    pub(crate) fn interning(&mut self, bytes: usize) -> &mut InternedData {
-        self.interned_bytes += bytes + 96;
-        self.newly_interned.get_or_insert_default()
-    }
-
-    #[cold]
-    fn write_interned(&mut self) {
-        let packet =
-            TracePacket { interned_data: self.newly_interned.take(), ..TracePacket::default() };
-        prost::Message::encode_raw(&packet, &mut self.body);
+fn defaults(sequence: u32, track: Option<u64>) -> TracePacket {
+    TracePacket {
+        trusted_packet_sequence_id: Some(sequence),
+        trace_packet_defaults: Some(TracePacketDefaults {
+            track_event_defaults: track.map(|uuid| TrackEventDefaults { track_uuid: Some(uuid) }),
+            timestamp_clock_id: Some(DEFAULT_CLOCK),
+        }),
+        ..TracePacket::default()
     }
 }

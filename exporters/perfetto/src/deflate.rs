@@ -1,0 +1,99 @@
+//! Compresses chunks, on the caller's thread or on one of its own.
+
+use std::ops::Range;
+use std::sync::mpsc::{Receiver, Sender, channel};
+
+use flate2::{Compress, Compression, FlushCompress, Status};
+
+use crate::Chunk;
+use crate::wire::{self, field};
+
+/// The fastest level that fits its codes to the data.
+const LEVEL: u32 = 2;
+
+/// Whole packets, of which some stretches are still to be compressed.
+#[derive(Default)]
+pub(crate) struct RawChunk {
+    pub(crate) bytes: Vec<u8>,
+    to_compress: Vec<Range<usize>>,
+    pub(crate) events: u64,
+}
+
+impl RawChunk {
+    /// Moves `parts` to the end, as one stretch to compress.
+    pub(crate) fn append_to_compress<'a>(
+        &mut self,
+        parts: impl IntoIterator<Item = &'a mut Vec<u8>>,
+    ) {
+        let start = self.bytes.len();
+        parts.into_iter().for_each(|part| self.bytes.append(part));
+        self.to_compress
+            .extend(Some(start..self.bytes.len()).filter(|stretch| !stretch.is_empty()));
+    }
+}
+
+pub(crate) struct Deflater(Compress);
+
+impl Deflater {
+    pub(crate) fn new() -> Self {
+        Self(Compress::new(Compression::new(LEVEL), true))
+    }
+
+    /// Appends one packet that holds `packets`.
+    pub(crate) fn append(&mut self, packets: &[u8], out: &mut Vec<u8>) {
+        let packet = wire::open(out, field::PACKET);
+        let compressed = wire::open(out, field::COMPRESSED_PACKETS);
+        out.reserve(packets.len() + packets.len() / 8 + 64);
+        self.0.reset();
+        let status = self.0.compress_vec(packets, out, FlushCompress::Finish);
+        assert!(matches!(status, Ok(Status::StreamEnd)), "deflate fits in what was reserved");
+        wire::close(out, compressed);
+        wire::close(out, packet);
+    }
+
+    pub(crate) fn pack(&mut self, raw: &RawChunk) -> Chunk {
+        let (mut bytes, mut done) = (Vec::new(), 0);
+        for stretch in &raw.to_compress {
+            bytes.extend_from_slice(&raw.bytes[done..stretch.start]);
+            self.append(&raw.bytes[stretch.clone()], &mut bytes);
+            done = stretch.end;
+        }
+        bytes.extend_from_slice(&raw.bytes[done..]);
+        // The destination bounds its queue by length, not by capacity.
+        bytes.shrink_to_fit();
+        Chunk { bytes, events: raw.events }
+    }
+}
+
+/// A thread that compresses chunks and returns them in order.
+pub(crate) struct DeflateThread {
+    raw: Sender<RawChunk>,
+    packed: Receiver<Chunk>,
+    under_way: usize,
+}
+
+impl DeflateThread {
+    /// `None` if the system has no thread to give.
+    pub(crate) fn start() -> Option<Self> {
+        let ((raw, to_pack), (done, packed)) = (channel(), channel());
+        let work = move || {
+            let mut deflater = Deflater::new();
+            to_pack.iter().try_for_each(|raw| done.send(deflater.pack(&raw)))
+        };
+        std::thread::Builder::new().name("roctap-deflate".into()).spawn(work).ok()?;
+        Some(Self { raw, packed, under_way: 0 })
+    }
+
+    pub(crate) fn send(&mut self, raw: RawChunk) {
+        self.raw.send(raw).expect("the thread runs while it is held");
+        self.under_way += 1;
+    }
+
+    /// Waits for the oldest chunk, if more than `backlog` are under way.
+    pub(crate) fn receive(&mut self, backlog: usize) -> Option<Chunk> {
+        (self.under_way > backlog).then(|| {
+            self.under_way -= 1;
+            self.packed.recv().expect("the thread runs while it is held")
+        })
+    }
+}

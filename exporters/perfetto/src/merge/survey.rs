@@ -1,0 +1,121 @@
+//! Finds the segments in the inputs.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Take};
+use std::ops::Range;
+use std::path::Path;
+
+use foldhash::{HashMap, HashSet};
+use roctap_protos::marker::Kind;
+use roctap_protos::{BOOTTIME, FORMAT, Frames, Marker, Packets, REALTIME, ReadError, TracePacket};
+
+use super::{COMPRESSED, MergeError, bad_input, ids_in};
+
+/// One segment of one process, somewhere in a file.
+pub(super) struct Part<'a> {
+    pub(super) path: &'a Path,
+    pub(super) bytes: Range<u64>,
+    pub(super) begin: Marker,
+    /// Whether it ends in a marker.
+    pub(super) whole: bool,
+    /// Unix time less boot time.
+    pub(super) boot_epoch: Option<i64>,
+    last_packet: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Survey<'a> {
+    pub(super) parts: Vec<Part<'a>>,
+    /// Each process's pid and thread ids.
+    pub(super) ids: HashMap<u64, HashSet<u32>>,
+    pub(super) warnings: Vec<String>,
+}
+
+pub(super) fn open(path: &Path, bytes: Range<u64>) -> Result<BufReader<Take<File>>, MergeError> {
+    let open = || {
+        let mut file = File::open(path)?;
+        file.seek(SeekFrom::Start(bytes.start))?;
+        Ok(BufReader::new(file.take(bytes.end - bytes.start)))
+    };
+    open().map_err(|error: io::Error| bad_input(path, error))
+}
+
+fn boot_epoch(packet: &TracePacket) -> Option<i64> {
+    let clocks = &packet.clock_snapshot.as_ref()?.clocks;
+    let read = |id| clocks.iter().find(|clock| clock.clock_id() == id)?.timestamp;
+    Some(read(REALTIME)?.wrapping_sub(read(BOOTTIME)?) as i64)
+}
+
+impl Part<'_> {
+    /// Leaves out a last packet of the right length that does not inflate, as a machine that goes
+    /// down leaves one. Perfetto would refuse the whole trace for it.
+    fn drop_damaged_end(&mut self) -> Result<Option<u64>, MergeError> {
+        let mut packets = Packets::new(open(self.path, self.last_packet..self.bytes.end)?);
+        let damaged = packets.next_packet().is_err();
+        if damaged {
+            self.bytes.end = self.last_packet;
+        }
+        Ok(damaged.then_some(self.last_packet))
+    }
+}
+
+impl<'a> Survey<'a> {
+    pub(super) fn add_file(&mut self, path: &'a Path) -> Result<(), MergeError> {
+        let first = self.parts.len();
+        let mut torn_at = self.add_parts(path)?;
+        if let Some(last) = self.parts[first..].last_mut().filter(|part| !part.whole) {
+            torn_at = last.drop_damaged_end()?.or(torn_at);
+        }
+        let warning = match (torn_at, &self.parts[first..]) {
+            (Some(at), _) => format!("cut off at byte {at}; all before it is kept"),
+            (None, []) => "is empty".into(),
+            (None, parts) if parts.iter().all(|part| part.whole) => return Ok(()),
+            (None, _) => "has no end marker; its process was killed or is still running".into(),
+        };
+        self.warnings.push(format!("{}: {warning}", path.display()));
+        Ok(())
+    }
+
+    /// Returns where the file is torn.
+    fn add_parts(&mut self, path: &'a Path) -> Result<Option<u64>, MergeError> {
+        let foreign = || {
+            bad_input(path, "not a trace of roctap's; `roctap convert` turns recordings into one")
+        };
+        let (first, mut frames) = (self.parts.len(), Frames::new(open(path, 0..u64::MAX)?));
+        loop {
+            let start = frames.offset();
+            let packet = match frames.next_frame() {
+                Ok(None) => return Ok(None),
+                Ok(Some(frame)) if frame.starts_with(&COMPRESSED) => Ok(TracePacket::default()),
+                Ok(Some(_)) => frames.decode(),
+                Err(error) => Err(error),
+            };
+            let mut packet = match packet {
+                Ok(packet) => packet,
+                Err(ReadError::Torn(at)) => return Ok(Some(at)),
+                Err(ReadError::Malformed(at, _)) if frames.only_zeros_follow() => {
+                    return Ok(Some(at));
+                }
+                Err(ReadError::Malformed(0, _)) => return Err(foreign()),
+                Err(error) => return Err(bad_input(path, error)),
+            };
+            let marker = packet.marker();
+            if marker.as_ref().is_some_and(|marker| marker.roctap_format > FORMAT) {
+                return Err(bad_input(path, "written by a newer roctap"));
+            }
+            if let Some(begin) = marker.clone().filter(|marker| marker.kind() == Kind::Begin) {
+                let (bytes, whole, boot_epoch) = (start..start, false, None);
+                self.parts.push(Part { path, bytes, begin, whole, boot_epoch, last_packet: start });
+            }
+            let Some(part) = self.parts[first..].last_mut() else {
+                return if frames.only_zeros_follow() { Ok(Some(0)) } else { Err(foreign()) };
+            };
+            (part.last_packet, part.bytes.end) = (start, frames.offset());
+            part.boot_epoch = part.boot_epoch.or(boot_epoch(&packet));
+            part.whole =
+                marker.is_some_and(|marker| matches!(marker.kind(), Kind::SegmentEnd | Kind::End));
+            let ids = ids_in(&mut packet).map(|id| *id as u32);
+            self.ids.entry(part.begin.process).or_default().extend(ids);
+        }
+    }
+}
