@@ -3,9 +3,8 @@
 The backward pass launches from another thread; its kernels still count for the step.
 """
 
-import torch
-
 import roctap
+import torch
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
 model = torch.nn.Linear(1024, 1024).to(device)

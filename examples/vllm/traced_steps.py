@@ -9,17 +9,18 @@ Only the scheduler knows a request's headers, so it adds them to what the worker
 
 from typing import Any
 
+import roctap
 from vllm.v1.core.sched import scheduler
 from vllm.v1.worker import gpu_worker
-
-import roctap
 
 
 class Scheduler(scheduler.Scheduler):
     def schedule(self, *arguments: Any, **options: Any) -> Any:
         step = super().schedule(*arguments, **options)
         headers = (self.requests[id].trace_headers for id in step.num_scheduled_tokens)
-        step.traceparents = [h["traceparent"] for h in headers if h and "traceparent" in h]
+        step.traceparents = [
+            h["traceparent"] for h in headers if h and "traceparent" in h
+        ]
         return step
 
 

@@ -258,3 +258,18 @@ fn run_checks_its_set_up_before_it_starts_the_program() {
     );
     assert_eq!(ran.status.code(), Some(7));
 }
+
+#[test]
+fn gpus_that_are_chosen_after_the_plugin_has_loaded_have_the_programs_numbers() {
+    let Some(rocm) = rocm("a late choice of GPUs") else { return };
+    let folder = tempfile::tempdir().unwrap();
+    // rocprofv3 has the SDK load every tool before `main`.
+    let mut both = roctap(folder.path());
+    both.env("ROCM_PATH", &rocm)
+        .args(["run", "--"])
+        .arg(rocm.join("bin/rocprofv3"))
+        .args("--marker-trace -f csv -d peer --".split(' '));
+    succeed(both.args(Sdk::Real(rocm).program("show-gpus=1 launch sync")));
+    let gpu = "select extract_arg(arg_set_id, 'debug.gpu') + 1 from slice where category = 'kernel_dispatch'";
+    assert_eq!(numbers(&trace(folder.path()), [gpu]), [1]);
+}

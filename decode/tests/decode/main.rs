@@ -24,5 +24,5 @@ fn line_of(text: &str) -> u32 {
 }
 
 fn skip(what: &str, why: &str) {
-    writeln!(std::io::stderr(), "skipped: {what} ({why})").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {what} ({why})");
 }

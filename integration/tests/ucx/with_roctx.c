@@ -1,7 +1,9 @@
 // Sends inside a ROCTx range, and receives across a pause. Each message has its own tag.
-#include <rocprofiler-sdk-roctx/roctx.h>
-
 #include "pair.h"
+
+// Declared here, so that the file can be checked without ROCm.
+int roctxProfilerPause(unsigned long thread), roctxProfilerResume(unsigned long thread);
+int roctxRangePushA(const char *text), roctxRangePop(void);
 
 enum { ACROSS_PAUSE = 1, IN_PAUSE, IN_RANGE };
 static const ucp_request_param_t PLAIN = {0};

@@ -16,7 +16,9 @@ pub(crate) struct Binding {
     pub(crate) plugin: &'static Plugin,
     pub(crate) contexts: OnceLock<Contexts>,
     /// The GPUs that the program sees, in the order of its numbers.
-    gpus: OnceLock<Vec<Agent>>,
+    gpus_at_load: OnceLock<Vec<Agent>>,
+    /// The same when HSA started: Python programs often choose GPUs after importing their libraries.
+    gpus_at_start: OnceLock<Vec<Agent>>,
     finalized: AtomicBool,
     /// The number by which the SDK knows us.
     pub(crate) client: u32,
@@ -52,7 +54,8 @@ impl Binding {
             plugin,
             client,
             contexts: OnceLock::new(),
-            gpus: OnceLock::new(),
+            gpus_at_load: OnceLock::new(),
+            gpus_at_start: OnceLock::new(),
             finalized: AtomicBool::new(false),
         }
     }
@@ -60,9 +63,7 @@ impl Binding {
     /// Subscribes to all that the options ask for. Only `initialize` may do this.
     pub(crate) fn subscribe(&'static self) -> Result<(), Error> {
         let (sdk, domains) = (&self.sdk, self.plugin.domains);
-        let agents = sdk.agents()?;
-        let visible = roctap_sdk::program_gpu_numbers(&agents, |name| std::env::var(name).ok());
-        self.gpus.get_or_init(|| visible.into_iter().cloned().collect());
+        let _ = self.gpus_at_load.set(self.visible_gpus()?);
 
         let create = || sdk.create_context();
         let contexts = Contexts {
@@ -157,15 +158,28 @@ impl Binding {
         }
     }
 
+    fn visible_gpus(&self) -> Result<Vec<Agent>, Error> {
+        let agents = self.sdk.agents()?;
+        let visible = roctap_sdk::program_gpu_numbers(&agents, |name| std::env::var(name).ok());
+        Ok(visible.into_iter().cloned().collect())
+    }
+
+    /// The runtimes have just read which GPUs are visible, and will not again.
+    pub(crate) fn settle_gpu_numbers(&self) {
+        if let Ok(gpus) = self.visible_gpus() {
+            let _ = self.gpus_at_start.set(gpus);
+        }
+    }
+
     /// The program's number for an agent; `None` for a CPU.
     #[inline]
     pub(crate) fn gpu(&self, agent: u64) -> Option<u8> {
-        self.gpus.get()?.iter().position(|gpu| gpu.handle == agent).map(|number| number as u8)
+        self.agents().iter().position(|gpu| gpu.handle == agent).map(|number| number as u8)
     }
 
     /// The GPUs that the program sees, in the order of its numbers.
     pub(crate) fn agents(&self) -> &[Agent] {
-        self.gpus.get().map_or(&[], Vec::as_slice)
+        self.gpus_at_start.get().or(self.gpus_at_load.get()).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn describe_gpus(&self) -> Vec<Gpu> {
@@ -187,7 +201,7 @@ impl Binding {
                 name: None,
             }
         };
-        (0..).zip(self.gpus.get().into_iter().flatten()).map(describe).collect()
+        (0..).zip(self.agents()).map(describe).collect()
     }
 
     pub(crate) fn set_finalized(&self) {

@@ -99,7 +99,6 @@ impl LazyOutput {
             Ok(mut output) => {
                 output.accept(&Event::Process(&process(self.plugin)));
                 output.accept(&Event::Clock(clock_pair()));
-                gpus().iter().for_each(|gpu| output.accept(&Event::Gpu(gpu)));
                 waiting.into_iter().for_each(|describe| describe(&mut output));
                 output.accept(first);
                 self.state = State::Open(Box::new(output));

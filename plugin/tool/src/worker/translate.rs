@@ -69,6 +69,7 @@ pub(super) struct Translator {
     kernel_bytes: usize,
     /// Ends whose beginnings have not come, with the rounds that they have waited.
     early_ends: Vec<(Record, u8)>,
+    gpus_described: bool,
     correlation_ids: u64,
     launch_calls: u64,
     kernels_finished: u64,
@@ -96,6 +97,7 @@ impl Translator {
             kernels: HashMap::default(),
             kernel_bytes: 0,
             early_ends: Vec::new(),
+            gpus_described: false,
             correlation_ids: 0,
             launch_calls: 0,
             kernels_finished: 0,
@@ -142,6 +144,7 @@ impl Translator {
                 }
             }
             What::GpuName(number) => {
+                self.describe_gpus();
                 let name = Some(self.take_text(thread).to_string());
                 if let Some(gpu) = trace::gpus().into_iter().nth(number as usize) {
                     self.timeline.emit(&Event::Gpu(&Gpu { name, ..gpu }));
@@ -185,6 +188,7 @@ impl Translator {
                 self.launch(thread, time, WorkKey::Other(id), Launch::new(Work::Copy(copy), gpu));
             }
             What::Allocation { operation, gpu, end, address, bytes, shown } => {
+                self.describe_gpus();
                 let allocation = Allocation {
                     operation,
                     gpu: gpu_id(gpu),
@@ -354,12 +358,20 @@ impl Translator {
         }
     }
 
+    /// Not before the program uses one, since their numbers may change until then.
+    fn describe_gpus(&mut self) {
+        if !std::mem::replace(&mut self.gpus_described, true) {
+            trace::gpus().iter().for_each(|gpu| self.timeline.emit(&Event::Gpu(gpu)));
+        }
+    }
+
     fn next_correlation_id(&mut self) -> Option<CorrelationId> {
         self.correlation_ids += 1;
         CorrelationId::new(self.correlation_ids)
     }
 
     fn launch(&mut self, thread: &mut ThreadState, time: Timestamp, key: WorkKey, launch: Launch) {
+        self.describe_gpus();
         let correlation =
             if self.timeline.is_in_call(thread.id) { None } else { self.next_correlation_id() };
         let stream = thread.next_stream.take();

@@ -44,7 +44,10 @@ pub(crate) unsafe extern "C" fn table_registered(
         // and the runtime does not use one until its registration returns.
         unsafe {
             match which {
-                table::HSA_TABLE => session::note_gpu_started(),
+                table::HSA_TABLE => {
+                    session::note_gpu_started();
+                    binding.settle_gpu_numbers();
+                }
                 table::HIP_RUNTIME_TABLE => hip::wrap(
                     tables::slots(first),
                     &tables::HIP_RUNTIME,
