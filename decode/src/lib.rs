@@ -17,6 +17,6 @@ mod disassembly;
 mod libraries;
 mod thread_trace;
 
-pub use code_object::{CodeObject, CodeObjects, FileRange, Image, Storage};
+pub use code_object::{CodeObject, CodeObjects, FileRange, Image, Storage, bare_name};
 pub use disassembly::load_disassembler;
 pub use thread_trace::*;

@@ -181,7 +181,7 @@ fn absolute_addresses_are_resolved_and_waves_lie_in_their_kernel() {
 
 #[test]
 fn tinygrads_captures_of_three_generations() {
-    for (set, fitted) in [("tinygrad-gfx1100", 0), ("tinygrad-gfx1200", 0), ("tinygrad-gfx950", 64)]
+    for (set, fitted) in [("tinygrad-gfx1100", 0), ("tinygrad-gfx1200", 1), ("tinygrad-gfx950", 64)]
     {
         let Some((trace, _)) = matches_expected(set, 0) else { return };
         assert_eq!(numbers(trace.path(), [&waves_marked("fitted")]), [fitted], "{set}");
@@ -196,7 +196,8 @@ fn without_code_objects_instructions_have_their_kinds() {
         "{warnings:?}"
     );
     let named = format!(
-        "{WAVES} and name = 'flash_fwd_splitkv_mla_kernel' and extract_arg(arg_set_id, 'debug.dispatch_id') = 3023"
+        "{WAVES} and name glob '*flash_fwd_splitkv_mla_kernel*'
+        and extract_arg(arg_set_id, 'debug.dispatch_id') = 3023"
     );
     let vector =
         format!("select count(*) > 0 from ({INSTRUCTIONS} and name = 'VALU' group by name)");

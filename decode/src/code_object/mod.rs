@@ -10,6 +10,7 @@ use std::cell::OnceCell;
 use std::ops::Range;
 
 pub use image::Image;
+use roctap_timeline::{demangle, short_name};
 pub use set::CodeObjects;
 pub use uri::{FileRange, Storage};
 
@@ -75,4 +76,9 @@ impl CodeObject {
         let base = self.loaded.as_ref().map_or(0, |loaded| loaded.start);
         offset.wrapping_add(base).wrapping_sub(self.load_delta)
     }
+}
+
+/// What every spelling of a kernel's name has in common: demanglers differ in the rest.
+pub fn bare_name(kernel: &str) -> String {
+    short_name(&demangle(kernel)).split('<').next().unwrap_or_default().into()
 }

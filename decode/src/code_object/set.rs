@@ -5,10 +5,10 @@ use std::ops::Range;
 
 use foldhash::HashMap;
 use quick_cache::unsync::Cache;
-use roctap_timeline::{Location, Timestamp, demangle, short_name};
+use roctap_timeline::{Location, Name, Timestamp};
 
-use super::CodeObject;
 use super::describe::{Described, Describer};
+use super::{CodeObject, bare_name};
 use crate::disassembly::Processor;
 
 /// About 12 MiB.
@@ -108,6 +108,13 @@ impl CodeObjects {
         self.describe(id, address, time).location
     }
 
+    /// The text and the length of an instruction. `address` is an ELF address, as in a thread
+    /// trace, or absolute if `id` is 0.
+    pub fn instruction(&mut self, id: u64, address: u64, time: Timestamp) -> Option<(Name, u8)> {
+        let found = self.describe(id, address, time);
+        Some((found.location.instruction.clone()?, found.bytes))
+    }
+
     /// All that are kept, in no order.
     pub fn iter(&self) -> impl Iterator<Item = &CodeObject> {
         self.objects.values().map(|kept| &kept.object)
@@ -173,7 +180,7 @@ impl CodeObjects {
     /// Works out where an unplaced object was loaded from the absolute address at which a wave of
     /// `kernel` began, if just one function fits. Returns that object's id.
     pub(crate) fn infer_load_address(&mut self, entry: u64, kernel: Option<&str>) -> Option<u64> {
-        let kernel = kernel.map(|name| short_name(&demangle(name)));
+        let kernel = kernel.map(bare_name);
         let mut fits = Vec::new();
         for object in self.iter().filter(|object| object.loaded.is_none()) {
             for function in &object.elf().functions {
@@ -181,7 +188,7 @@ impl CodeObjects {
                     let start = function.addresses.start.checked_add(skipped)?;
                     entry.checked_sub(start).filter(|address| address.is_multiple_of(PAGE_BYTES))
                 });
-                let is_named = |kernel: &String| *kernel == short_name(function.name());
+                let is_named = |kernel: &String| *kernel == bare_name(function.name());
                 let load_address = load_address.filter(|_| kernel.as_ref().is_none_or(is_named));
                 fits.extend(load_address.map(|address| (object.id, address)));
             }

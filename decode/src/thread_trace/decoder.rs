@@ -176,12 +176,13 @@ impl Receiver for Session<'_> {
     }
 
     fn instruction(&mut self, pc: abi::Pc) -> Option<(Name, u8)> {
-        let mut found = self.objects.describe(pc.code_object_id, pc.address, self.time);
         // The first address that the decoder asks for is where a wave began.
-        if std::mem::take(&mut self.may_infer) && found.location.address == Some((0, pc.address)) {
+        if std::mem::take(&mut self.may_infer)
+            && pc.code_object_id == 0
+            && self.objects.locate(0, pc.address, self.time).address == Some((0, pc.address))
+        {
             self.inferred = self.objects.infer_load_address(pc.address, self.kernel);
-            found = self.objects.describe(0, pc.address, self.time);
         }
-        Some((found.location.instruction.clone()?, found.bytes))
+        self.objects.instruction(pc.code_object_id, pc.address, self.time)
     }
 }

@@ -7,8 +7,7 @@ mod runs;
 
 use std::path::Path;
 
-use roctap_decode::{Capture, Decoder};
-use roctap_timeline::short_name;
+use roctap_decode::{Capture, Decoder, bare_name};
 pub(crate) use runs::{Run, attach, recognise};
 
 use crate::input::Input;
@@ -53,7 +52,7 @@ pub(crate) fn load(run: &Run, loaded: &mut Loaded) -> Result<(), Error> {
         }
         // Only its place ties a decoded folder to a kernel trace, so the kernels must agree too.
         let kernel = kernel.filter(|kernel| {
-            let same = |traced: &str| traced.ends_with(&short_name(&kernel.name));
+            let same = |traced: &str| bare_name(traced) == bare_name(&kernel.name);
             run.prefix.is_some() || found.capture.kernel().is_some_and(|traced| same(&traced))
         });
         if kernel.is_none() && loaded.summary().events > 0 {
