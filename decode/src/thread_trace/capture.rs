@@ -89,11 +89,6 @@ impl Capture {
         &self.summary
     }
 
-    /// The number of its waves, instructions and changes of occupancy.
-    pub fn events(&self) -> u64 {
-        self.summary.waves + self.summary.instructions + self.occupancy_events
-    }
-
     /// Says that the capture is known to have overflowed, whatever the decoder saw.
     pub fn mark_partial(&mut self) {
         self.summary.partial = true;

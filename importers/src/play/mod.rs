@@ -37,7 +37,7 @@ pub struct Loaded {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Summary {
     /// The number of calls, ranges, marks, kernels, copies, allocations, counter values and samples,
-    /// and of the waves, instructions and occupancy changes of thread traces.
+    /// and of the waves and instructions of thread traces.
     pub events: u64,
     /// What the user should be told, such as that a file is cut off. Each line names its file.
     pub warnings: Vec<String>,

@@ -100,7 +100,7 @@ impl Loaded {
             .filter_map(|trace| Some((trace.agent, trace.kernel.as_ref()?.gpu)))
             .collect();
         for ThreadTrace { capture, dispatch_id, kernel, agent, architecture, name } in traces {
-            self.summary.events += capture.events();
+            self.summary.events += capture.summary().waves + capture.summary().instructions;
             if let Some(RecordedKernel { short_name, gpu, ran, .. }) = kernel {
                 let placement = Placement { gpu, dispatch_id, kernel: Some(short_name), ran };
                 self.thread_traces.of_kernels.insert(dispatch_id, Placed { capture, placement });
