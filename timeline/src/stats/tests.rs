@@ -113,7 +113,7 @@ fn a_gap_names_what_the_launching_thread_did() {
     assert_eq!(gap.interval, Interval::new(100, 1100));
     assert_eq!(gap.call, Some((Name::new("hipMalloc"), 400)));
     assert_eq!(gap.range.as_deref(), Some("load batch"));
-    assert_eq!(gap.next_kernel.as_deref(), Some("second"));
+    assert_eq!(gap.next_kernel.as_deref(), Some("second<int>"));
 }
 
 #[test]
