@@ -222,6 +222,7 @@ impl Sink for Output {
         match &mut event {
             Event::Process(process) => self.begin_process(process),
             Event::Progress(_) if self.live => self.name_trace_file(),
+            Event::Notice(notice) if self.live => self.summary.lost_events += notice.lost_events,
             Event::RangeEnd { range, trace_id, .. } => {
                 *trace_id = self.otlp.exporter.as_ref().and_then(|otlp| otlp.trace_id_of(range.id));
             }

@@ -81,6 +81,7 @@ unsafe extern "C" fn finalize(binding: *mut c_void) {
     let binding: &'static Binding = unsafe { &*binding.cast() };
     contained(|| {
         gate::between_changes(|| binding.set_finalized());
+        interior::flush(binding);
         if plugin::bindings().all(Binding::is_finalized) {
             interior::finish();
             session::finish();

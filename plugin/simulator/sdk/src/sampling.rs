@@ -24,7 +24,7 @@ const BARRIER_WAIT: u32 = 5;
 /// What the hardware leaves in the sample of a wave that did issue.
 const OTHER_WAIT: u32 = 8;
 
-struct Sampler {
+pub(crate) struct Sampler {
     context: usize,
     method: u32,
     period_nanos: u64,
@@ -33,12 +33,8 @@ struct Sampler {
 
 static SAMPLERS: [OnceLock<Sampler>; 64] = [const { OnceLock::new() }; _];
 
-fn running(gpu: u32) -> Option<&'static Sampler> {
+pub(crate) fn running(gpu: u32) -> Option<&'static Sampler> {
     SAMPLERS.get(gpu as usize)?.get().filter(|sampler| contexts::is_active(sampler.context))
-}
-
-pub(crate) fn is_on(gpu: u32) -> bool {
-    running(gpu).is_some()
 }
 
 fn record<T>(kind: u32, sample: T) -> Record {
@@ -50,8 +46,7 @@ fn record<T>(kind: u32, sample: T) -> Record {
     Record { kind, payload }
 }
 
-pub(crate) fn sample(gpu: u32, ran: &DispatchData, correlation: u64) {
-    let Some(sampler) = running(gpu) else { return };
+pub(crate) fn sample(sampler: &Sampler, ran: &DispatchData, correlation: u64) {
     let Some(code) = code_objects::code_of(ran.dispatch_info.kernel_id) else { return };
     let (code_object_id, steps) = (code.object_id, &code.path.steps);
     let ends = steps.iter().scan(0, |cycle, step| {

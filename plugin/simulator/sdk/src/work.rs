@@ -8,6 +8,7 @@ use std::time::Duration;
 use roctap_sdk::abi::{self, CopyData, DispatchData, DispatchInfo, kind, phase};
 use roctap_simulator_link::{Dispatch, Node, Ticket, Transfer};
 
+use crate::sampling::Sampler;
 use crate::thread_trace::{self, Capture};
 use crate::tracing::Traced;
 use crate::{agents, contexts, correlation, registration, sampling};
@@ -17,7 +18,7 @@ static ENQUEUED: AtomicU64 = AtomicU64::new(0);
 static COMPLETED: AtomicU64 = AtomicU64::new(0);
 
 enum Work {
-    Kernel { gpu: u32, data: DispatchData, capture: Option<Capture> },
+    Kernel { sampler: Option<&'static Sampler>, data: DispatchData, capture: Option<Capture> },
     Copy { direction: u32, data: CopyData },
 }
 
@@ -29,7 +30,9 @@ fn into_ticket(traced: Traced, work: Work) -> Option<Ticket> {
 pub(crate) extern "C" fn dispatch(dispatch: &Dispatch) -> Option<Ticket> {
     let listeners = |operation| contexts::tracing(kind::KERNEL_DISPATCH, operation);
     let contexts = listeners(abi::dispatch::ENQUEUE) | listeners(abi::dispatch::COMPLETE);
-    if contexts == 0 && !sampling::is_on(dispatch.gpu) && !thread_trace::is_on(dispatch.gpu) {
+    // Whether a kernel is sampled is settled now, since its completion comes late.
+    let sampler = sampling::running(dispatch.gpu);
+    if contexts == 0 && sampler.is_none() && !thread_trace::is_on(dispatch.gpu) {
         return None;
     }
     let id = correlation::for_work();
@@ -51,7 +54,7 @@ pub(crate) extern "C" fn dispatch(dispatch: &Dispatch) -> Option<Ticket> {
     traced.report(abi::dispatch::ENQUEUE, phase::ENTER, data);
     let capture = thread_trace::offer(dispatch.gpu, &dispatch_info, id.internal);
     traced.report(abi::dispatch::ENQUEUE, phase::EXIT, data);
-    into_ticket(traced, Work::Kernel { gpu: dispatch.gpu, data, capture })
+    into_ticket(traced, Work::Kernel { sampler, data, capture })
 }
 
 pub(crate) extern "C" fn copy(transfer: &Transfer) -> Option<Ticket> {
@@ -82,9 +85,10 @@ pub(crate) unsafe extern "C" fn complete(ticket: Ticket, start_timestamp: u64, e
     let (mut traced, work) = *unsafe { Box::from_raw(ticket.0.cast::<(Traced, Work)>().as_ptr()) };
     match work {
         _ if end_timestamp == 0 || registration::is_finalized() => {}
-        Work::Kernel { gpu, data, capture } => {
+        Work::Kernel { sampler, data, capture } => {
             let data = DispatchData { start_timestamp, end_timestamp, ..data };
-            sampling::sample(gpu, &data, traced.correlation.internal);
+            sampler
+                .inspect(|sampler| sampling::sample(sampler, &data, traced.correlation.internal));
             traced.report(abi::dispatch::COMPLETE, phase::NONE, data);
             capture.inspect(|capture| capture.deliver(&data));
         }

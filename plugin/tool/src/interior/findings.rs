@@ -18,6 +18,8 @@ use crate::plugin::Plugin;
 
 /// A kernel is reported once a flush has brought its samples.
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
+/// A flush hangs with its GPU. The other GPUs' kernels do not wait longer than this for it.
+const LONGEST_FLUSH: Duration = Duration::from_secs(10);
 /// These also bound what one round of the worker spends on findings.
 const QUEUED_SAMPLE_BATCHES: usize = 16;
 const QUEUED_WAVE_BATCHES: usize = 4;
@@ -194,6 +196,11 @@ impl Findings {
         {
             self.last_flush = (Instant::now(), true);
             samples::request_flush();
+        } else if is_under_way
+            && requested.elapsed() > LONGEST_FLUSH
+            && SAMPLING.load(Ordering::Relaxed)
+        {
+            timeline.samples_complete_until(Timestamp(u64::MAX));
         }
     }
 

@@ -1,5 +1,7 @@
 //! Chooses how each GPU is sampled.
 
+use std::path::Path;
+
 use roctap_options::{SAMPLING_GATE, SamplingMethod, SamplingOptions, SamplingUnit};
 use roctap_sdk::Error;
 use roctap_sdk::abi::{
@@ -14,6 +16,7 @@ use crate::guest::say;
 /// Both come to a thousand or two sampling points a second.
 const DEFAULT_MICROSECONDS: u64 = 1000;
 const DEFAULT_CYCLES: u64 = 1 << 20;
+const DRIVER: &str = "/dev/kfd";
 const COUNTER_VARIABLES: [&str; 4] = [
     "ROCPROF_COUNTER_COLLECTION",
     "ROCPROF_COUNTERS",
@@ -125,6 +128,8 @@ fn explain(error: Error) -> String {
             "it is unsupported there, or a debugger or another profiler is in the way".to_owned()
         }
         Some(status::ERROR_INCOMPATIBLE_KERNEL) => "the amdgpu driver is too old".to_owned(),
+        // The SDK has no status for a driver that it cannot reach.
+        _ if !Path::new(DRIVER).exists() => format!("there is no {DRIVER}"),
         _ => error.to_string(),
     }
 }

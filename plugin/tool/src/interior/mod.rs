@@ -132,11 +132,21 @@ pub(crate) unsafe fn finalize_before_libraries(binding: &Binding, finalizer: *co
     }
 }
 
-/// Takes the last samples, which the SDK would not deliver, and waits until the worker has them and
-/// all thread traces. In a forked child, tracing has ended and this does nothing.
+/// In a forked child, tracing has ended.
+fn is_running() -> bool {
+    code_objects::any_loaded() && !gate::holds(Condition::Ended)
+}
+
+/// Takes the last samples of an SDK that is finalizing, which it would not deliver by itself.
+pub(crate) fn flush(binding: &Binding) {
+    if is_running() {
+        samples::flush_for_the_last_time(binding);
+    }
+}
+
+/// Waits until the worker has all samples and thread traces.
 pub(crate) fn finish() {
-    if code_objects::any_loaded() && !gate::holds(Condition::Ended) {
-        samples::flush_for_the_last_time();
+    if is_running() {
         findings::wait_for_the_rest();
     }
 }

@@ -139,9 +139,9 @@ fn flush(index: usize) -> bool {
     true
 }
 
-/// Only during the SDK's call of `finalize`.
-pub(super) fn flush_for_the_last_time() {
-    for (binding, buffer) in locked(&BUFFERS).drain(..) {
+/// Only during this SDK's call of `finalize`.
+pub(super) fn flush_for_the_last_time(binding: &Binding) {
+    for (_, buffer) in locked(&BUFFERS).extract_if(.., |(owner, _)| std::ptr::eq(*owner, binding)) {
         let _ = binding.sdk.flush(buffer);
     }
 }
