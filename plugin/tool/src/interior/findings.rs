@@ -18,8 +18,8 @@ use crate::plugin::Plugin;
 
 /// A kernel is reported once a flush has brought its samples.
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
-/// A flush hangs with its GPU. The other GPUs' kernels do not wait longer than this for it.
-const LONGEST_FLUSH: Duration = Duration::from_secs(10);
+/// A flush hangs with its GPU. The other GPUs' kernels wait no longer than this for a sample.
+const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 /// These also bound what one round of the worker spends on findings.
 const QUEUED_SAMPLE_BATCHES: usize = 16;
 const QUEUED_WAVE_BATCHES: usize = 4;
@@ -109,6 +109,7 @@ pub(crate) struct Findings {
     inboxes: Option<Vec<Inbox>>,
     /// When the last flush was requested, and whether it is still under way.
     last_flush: (Instant, bool),
+    last_samples: Instant,
     /// The earliest end of the kernels reported since then, whose samples it may have missed.
     earliest_unflushed: Option<Timestamp>,
     /// The thread-traced dispatches that have not run.
@@ -123,6 +124,7 @@ impl Findings {
             plugin,
             inboxes: None,
             last_flush: (Instant::now(), false),
+            last_samples: Instant::now(),
             earliest_unflushed: None,
             traced: HashSet::default(),
             rounds_since_ending: 0,
@@ -197,7 +199,7 @@ impl Findings {
             self.last_flush = (Instant::now(), true);
             samples::request_flush();
         } else if is_under_way
-            && requested.elapsed() > LONGEST_FLUSH
+            && requested.max(self.last_samples).elapsed() > LONGEST_SILENCE
             && SAMPLING.load(Ordering::Relaxed)
         {
             timeline.samples_complete_until(Timestamp(u64::MAX));
@@ -222,7 +224,10 @@ impl Findings {
 
     fn take(&mut self, finding: Finding, timeline: &mut Timeline<impl Sink>) {
         match finding {
-            Finding::Samples(samples) => self.accounts.add_samples(&samples, timeline),
+            Finding::Samples(samples) => {
+                self.last_samples = Instant::now();
+                self.accounts.add_samples(&samples, timeline);
+            }
             Finding::Flushed => {
                 self.last_flush.1 = false;
                 let before = |end: Timestamp| end.0.saturating_sub(1);
