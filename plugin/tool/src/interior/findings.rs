@@ -19,7 +19,7 @@ use crate::plugin::Plugin;
 /// A kernel is reported once a flush has brought its samples.
 const FLUSH_PERIOD: Duration = Duration::from_millis(100);
 /// A flush hangs with its GPU. The other GPUs' kernels wait no longer than this for a sample.
-const LONGEST_SILENCE: Duration = Duration::from_secs(10);
+const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 /// These also bound what one round of the worker spends on findings.
 const QUEUED_SAMPLE_BATCHES: usize = 16;
 const QUEUED_WAVE_BATCHES: usize = 4;
