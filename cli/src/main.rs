@@ -11,9 +11,11 @@ mod open;
 mod plugin_environment;
 mod rocm;
 mod run;
+mod send;
 mod simulate;
 mod stats;
 mod terminal;
+mod wall_clock;
 
 use std::process::ExitCode;
 
@@ -45,6 +47,8 @@ enum Command {
     Open(open::Open),
     /// Say what works on this machine, and how to fix the rest
     Doctor(doctor::Doctor),
+    /// Deliver OTLP JSON-lines files to the collector that the OTEL_* variables name
+    Send(send::Send),
     /// Print the variables that load the plugin without `run`
     Env(env::Env),
     /// Trace a paused program for a while
@@ -71,6 +75,7 @@ fn execute(command: Command, flags: &ArgMatches) -> anyhow::Result<()> {
         Command::Stats(stats) => stats.execute(),
         Command::Open(open) => open.execute(),
         Command::Doctor(doctor) => doctor.execute(),
+        Command::Send(send) => send.execute(),
         Command::Env(env) => env.execute(flags),
         Command::Capture(capture) => capture.execute(),
         Command::Completions { shell } => {

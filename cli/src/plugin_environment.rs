@@ -32,6 +32,7 @@ pub(crate) fn variables(
     flags: &ArgMatches,
     sdk: Option<&Sdk>,
 ) -> Result<Variables> {
+    options.output.check()?;
     let plugin = libraries::PLUGIN.path()?;
     let mut variables = PluginOptions::variables(flags);
     let mut set = |name: &str, value: OsString| {

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share: the real consumers, and the things outside the project.
 
+pub mod collector;
 pub mod command;
 pub mod perfetto;
 pub mod simulation;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use roctap_perfetto::{PerfettoExporter, Pids, Settings};
-use roctap_timeline::{Event, Process, Sink};
+use roctap_timeline::{ClockPair, Event, Process, Sink};
 
 use crate::folder::Folder;
 use crate::otlp::{Otlp, OtlpSummary};
@@ -31,6 +31,7 @@ pub struct Output {
     folder: Arc<Folder>,
     perfetto: Option<Perfetto>,
     otlp: Otlp,
+    otlp_clock: Option<ClockPair>,
     messages: Vec<String>,
     summary: Summary,
 }
@@ -109,9 +110,16 @@ impl Output {
             folder,
             perfetto: None,
             otlp: Otlp::default(),
+            otlp_clock: None,
             messages: Vec::new(),
             summary: Summary::default(),
         })
+    }
+
+    /// Places the spans of the following processes by `clock` instead of their own. A Perfetto
+    /// trace never gets it: there it would pass for a measured one.
+    pub fn set_otlp_clock(&mut self, clock: Option<ClockPair>) {
+        self.otlp_clock = clock;
     }
 
     /// What the user should be told now, a line each.
@@ -233,6 +241,9 @@ impl Sink for Output {
         }
         if let Some(otlp) = &mut self.otlp.exporter {
             otlp.accept(&event);
+            if let (Event::Process(_) | Event::Clock(_), Some(clock)) = (event, self.otlp_clock) {
+                otlp.accept(&Event::Clock(clock));
+            }
         }
     }
 }

@@ -64,7 +64,8 @@ impl Endpoint {
         let values = self.headers.values().map(|value| String::from_utf8_lossy(value.as_bytes()));
         let mut text = text.to_owned();
         for value in values {
-            for word in value.split_whitespace() {
+            // A tenant such as `1` is no secret, and would garble the status.
+            for word in value.split_whitespace().filter(|word| word.len() > 3) {
                 text = text.replace(word, "***");
             }
         }

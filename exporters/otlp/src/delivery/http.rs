@@ -31,6 +31,12 @@ pub(super) async fn export(
         let advice = Advice::for_http(head.status.as_u16(), retry_after, SystemTime::now());
         return Err(Failure { advice, text: format!("answered {}", head.status) });
     }
+    // A login page, or a viewer's own port, answers 200 and keeps nothing.
+    let content_type = head.headers.get(header::CONTENT_TYPE);
+    if content_type.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html")) {
+        let text = "answered with a web page, not with OTLP".to_owned();
+        return Err(Failure { advice: Advice::GiveUp, text });
+    }
     let body = body.map_err(|error| Failure::unreachable(&*error))?.to_bytes();
     let answer = match endpoint.protocol {
         Protocol::HttpJson => Answer::from_json(&body),

@@ -29,7 +29,7 @@ use crate::variables::Variables;
 use crate::{Error, LineFile, Report, Settings};
 
 /// The requests that may wait for each thread: 8 MiB.
-const QUEUE_LENGTH: usize = 32;
+const QUEUE_LENGTH: usize = 64;
 /// From the start of a live exit: until when the collector may answer for spans and for metrics,
 /// and until when the file may take the rest.
 const SPANS_GRACE: Duration = Duration::from_millis(900);
@@ -102,10 +102,7 @@ impl Delivery {
             }
         }
         let parcel = self.ledger.register(request);
-        let queued = self.to_network.as_ref().is_some_and(|queue| match self.live {
-            true => queue.try_send(Arc::clone(&parcel)).is_ok(),
-            false => queue.send(Arc::clone(&parcel)).is_ok(),
-        });
+        let queued = self.queue_for_network(&parcel);
         if queued && !self.write_all {
             return;
         }
@@ -120,6 +117,15 @@ impl Delivery {
         if !accepted {
             self.ledger.note("the OTLP file did not keep up".to_owned());
         }
+    }
+
+    fn queue_for_network(&self, parcel: &Arc<Parcel>) -> bool {
+        let queued = self.to_network.as_ref().is_some_and(|queue| match self.live {
+            true => queue.try_send(Arc::clone(parcel)).is_ok(),
+            false => queue.send(Arc::clone(parcel)).is_ok(),
+        });
+        self.exit.unsent.fetch_add(queued.into(), Ordering::Relaxed);
+        queued
     }
 
     /// The counts so far. Spans under way are only in `produced`.
@@ -155,7 +161,8 @@ impl Delivery {
     }
 
     fn wait_for_collector(&self, grace: Duration) {
-        if !self.ledger.wait(self.deadline(grace)) {
+        // A slow disk is no reason to give the collector up.
+        if !self.ledger.wait(self.deadline(grace)) && self.exit.unsent.load(Ordering::Relaxed) > 0 {
             self.exit.is_overdue.store(true, Ordering::Relaxed);
             self.ledger.wait(self.deadline(METRICS_GRACE));
         }

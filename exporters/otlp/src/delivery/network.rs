@@ -4,7 +4,7 @@
 //! may have closed and reused.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicIsize, Ordering};
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -33,6 +33,8 @@ pub(super) struct Exit {
     pub(super) has_begun: AtomicBool,
     /// Nor is any other.
     pub(super) is_overdue: AtomicBool,
+    /// The requests that the network thread has yet to be done with.
+    pub(super) unsent: AtomicIsize,
 }
 
 pub(super) struct Network {
@@ -75,7 +77,10 @@ impl Network {
                 route.endpoint.signal == parcel.request.signal
                     && route.paused_until <= Instant::now()
             });
-            match route.and_then(|route| runtime.block_on(self.deliver(route, &parcel.request))) {
+            let answer =
+                route.and_then(|route| runtime.block_on(self.deliver(route, &parcel.request)));
+            self.exit.unsent.fetch_sub(1, Ordering::Relaxed);
+            match answer {
                 Some(rejected) => _ = parcel.answer.set(rejected),
                 None => self.save(parcel),
             }

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use roctap_timeline::{Name, Timestamp, TraceContext};
 
 use super::PATIENCE_SECONDS;
-use super::budget::Claim;
+use super::budget::{Claim, SPANS_PER_SECOND};
 use super::parents::{Node, Origin, Owner, Parents};
 use super::trace::new_trace_id;
 
@@ -46,7 +46,9 @@ impl Activities {
             match parents.open(Origin::Application(&scope.contexts)) {
                 // Not remembered, so that a flood of scopes takes no memory.
                 Owner::Loose => return Some(self.last_resort(parents)),
-                Owner::Muted if !scope.contexts.is_empty() => return None,
+                Owner::Muted if scope.id != 0 && self.current.len() >= SPANS_PER_SECOND => {
+                    return None;
+                }
                 owner => {
                     if let Owner::Node(node) = &owner {
                         self.register(node, scope.name.clone(), parents);

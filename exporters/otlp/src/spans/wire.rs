@@ -11,7 +11,7 @@ use crate::resource::{Resource, scope};
 
 /// As JSON a batch then stays below 1 MiB, the longest line that the Collector's file receiver
 /// reads by default.
-const BATCH_BYTES: usize = 256 << 10;
+const BATCH_BYTES: usize = 128 << 10;
 
 /// The first bytes of fields, by message.
 mod key {
