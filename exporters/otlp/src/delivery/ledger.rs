@@ -20,6 +20,8 @@ pub(super) struct Ledger {
 struct Accounts {
     report: Report,
     under_way: usize,
+    /// When a request was last saved.
+    last_saved: Option<Instant>,
     /// Every message so far; the report has those that were not taken.
     noted: Vec<String>,
 }
@@ -65,6 +67,10 @@ impl Ledger {
         self.accounts().report.clone()
     }
 
+    pub(super) fn last_saved(&self) -> Option<Instant> {
+        self.accounts().last_saved
+    }
+
     /// Waits until nothing is under way, and returns whether that came before the deadline.
     pub(super) fn wait(&self, deadline: Option<Instant>) -> bool {
         let busy = |accounts: &mut Accounts| accounts.under_way > 0;
@@ -90,6 +96,9 @@ impl Drop for Parcel {
             }
             (Signal::Traces, None) if self.saved.load(Ordering::Relaxed) => report.saved += items,
             (Signal::Traces, None) => report.dropped += items,
+        }
+        if self.saved.load(Ordering::Relaxed) {
+            accounts.last_saved = Some(Instant::now());
         }
         accounts.under_way -= 1;
         self.ledger.booked.notify_all();

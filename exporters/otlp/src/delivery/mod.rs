@@ -35,6 +35,8 @@ const QUEUE_LENGTH: usize = 64;
 const SPANS_GRACE: Duration = Duration::from_millis(900);
 const METRICS_GRACE: Duration = Duration::from_millis(1300);
 const FILE_GRACE: Duration = Duration::from_millis(1800);
+/// Past that, a file that is still taking requests is waited for: the machine is busy, not the disk.
+const FILE_STALL: Duration = Duration::from_millis(500);
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -109,9 +111,9 @@ impl Delivery {
         if !queued && self.to_network.is_some() {
             self.ledger.note("the collector did not keep up".to_owned());
         }
-        let accepted = match (self.live, self.deadline(FILE_GRACE)) {
+        let accepted = match (self.live, self.closing_since) {
             (true, None) => self.to_file.try_send(parcel).is_ok(),
-            (true, Some(deadline)) => self.to_file.send_deadline(parcel, deadline).is_ok(),
+            (true, Some(_)) => self.to_file.send_deadline(parcel, self.file_deadline()).is_ok(),
             (false, _) => self.to_file.send(parcel).is_ok(),
         };
         if !accepted {
@@ -152,8 +154,11 @@ impl Delivery {
 
     pub(crate) fn finish(self) -> Report {
         self.wait_for_collector(METRICS_GRACE);
-        if !self.ledger.wait(self.deadline(FILE_GRACE)) {
-            self.ledger.note("the OTLP file was not complete at exit".to_owned());
+        while !self.ledger.wait(self.live.then(|| self.file_deadline())) {
+            if !self.live || self.file_deadline() <= Instant::now() {
+                self.ledger.note("the OTLP file was not complete at exit".to_owned());
+                break;
+            }
         }
         let mut report = self.ledger.report();
         report.dropped = report.produced - report.delivered - report.rejected - report.saved;
@@ -166,6 +171,11 @@ impl Delivery {
             self.exit.is_overdue.store(true, Ordering::Relaxed);
             self.ledger.wait(self.deadline(METRICS_GRACE));
         }
+    }
+
+    fn file_deadline(&self) -> Instant {
+        let stalled = self.ledger.last_saved().map(|saved| saved + FILE_STALL);
+        stalled.max(self.deadline(FILE_GRACE)).unwrap_or_else(Instant::now)
     }
 
     fn deadline(&self, grace: Duration) -> Option<Instant> {
