@@ -61,6 +61,8 @@ impl<S: Sink> Timeline<S> {
         text: Name,
         correlation: Option<CorrelationId>,
     ) {
+        // The calls around the range must not take it for their parent.
+        self.release_calls(thread);
         let ranges = self.ranges.threads.entry(thread).or_default();
         if ranges.pushed.len() >= DEEPEST {
             ranges.pushed_too_deep += 1;
@@ -87,6 +89,7 @@ impl<S: Sink> Timeline<S> {
         text: Name,
         correlation: Option<CorrelationId>,
     ) {
+        self.release_calls(thread);
         self.stop_range_with(key, time, Oddity::Unfinished.into());
         if self.ranges.started.len() >= MOST_STARTED
             && let Some((_, &oldest)) = self.ranges.started_keys.first_key_value()
@@ -209,7 +212,6 @@ impl<S: Sink> Timeline<S> {
             });
         let (name, contexts) = TraceContext::split_off(text);
         let range = Range { id, parent, depth, kind, thread, start, name, contexts, correlation };
-        self.release_calls(thread);
         self.sink.accept(&Event::RangeBegin(&range));
         self.ranges.live.insert(
             id,
