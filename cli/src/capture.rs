@@ -1,6 +1,7 @@
 //! `roctap capture`.
 
-use std::time::Duration;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
@@ -23,7 +24,14 @@ impl Capture {
     pub(crate) fn execute(self) -> Result<()> {
         roctap_options::capture::request_capture(self.pid, self.seconds)?;
         say(format_args!("tracing process {} for {:?}", self.pid, self.seconds));
-        std::thread::sleep(self.seconds + FLUSH);
+        let started = Instant::now();
+        while started.elapsed() < self.seconds + FLUSH {
+            if !Path::new(&format!("/proc/{}", self.pid)).exists() {
+                say("the process has ended");
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
         say("done; the trace is in that process's output folder");
         Ok(())
     }

@@ -41,6 +41,7 @@ impl Merge {
         let (path, report) = roctap_output::write_new(&self.output_file, |file| {
             let mut out = BufWriter::with_capacity(1 << 20, file);
             let report = roctap_perfetto::merge(&files, &mut out)?;
+            ensure!(report.processes > 0, "nothing to merge: {}", report.warnings.join("; "));
             out.flush().context("cannot write the merged trace")?;
             anyhow::Ok(report)
         })?;

@@ -71,6 +71,16 @@ pub fn roctap(folder: &Path) -> Command {
     command(built("roctap"), folder)
 }
 
+/// `inner`, started by the program and arguments in `outer`, such as `prlimit --fsize=9`.
+pub fn within(outer: &str, inner: &Command) -> Command {
+    let mut words = outer.split(' ');
+    let mut within =
+        command(words.next().expect("a program"), inner.get_current_dir().expect("a folder"));
+    within.envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    within.args(words).arg(inner.get_program()).args(inner.get_args());
+    within
+}
+
 /// A started program. It is killed when dropped.
 pub struct Running {
     child: Child,

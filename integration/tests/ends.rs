@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use roctap_integration::command::{
-    command, outputs, roctap, run, start, succeed, trace, wait_until,
+    command, outputs, roctap, run, start, succeed, trace, wait_until, within,
 };
 use roctap_integration::perfetto::{column, numbers, query};
 use roctap_integration::simulation::{on_each_sdk, report};
@@ -23,7 +23,8 @@ fn a_killed_job_shows_what_it_was_stuck_in() {
     for (signal, number) in [("KILL", 9), ("TERM", 15), ("INT", 2)] {
         on_each_sdk("a killed job", |sdk, folder| {
             let script = "push=step repeat=10 launch end sync kernel=stuck duration=never all-reduce system=touch${IFS}hung hang=hipStreamSynchronize";
-            let job = start(&mut sdk.traced(folder, "", script));
+            // A test that runs in the background inherits an ignored SIGINT.
+            let job = start(&mut within("env --default-signal", &sdk.traced(folder, "", script)));
             wait_until("the hang", || folder.join("hung").exists());
             // Twice the promised half second, since other tests share the machine.
             std::thread::sleep(std::time::Duration::from_secs(1));
@@ -39,6 +40,12 @@ fn a_killed_job_shows_what_it_was_stuck_in() {
             );
             assert_eq!(column(&kernels), [10]);
             assert!(!is_whole(folder));
+            let stats = succeed(roctap(folder).args(["stats", "roctap-out"])).stdout;
+            assert!(
+                stats.contains("unfinished: stuck")
+                    && stats.contains("unfinished: hipStreamSynchronize"),
+                "{stats}"
+            );
         });
     }
 }

@@ -2,7 +2,9 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use roctap_integration::command::{outputs, roctap, run, start, succeed, trace, wait_until};
+use roctap_integration::command::{
+    outputs, roctap, run, start, succeed, trace, wait_until, within,
+};
 use roctap_integration::perfetto::numbers;
 use roctap_integration::simulation::{Sdk, on_each_sdk, report};
 
@@ -121,13 +123,8 @@ fn a_disk_that_fails_is_one_line_and_every_loss_is_counted() {
             );
         }
         // A limit on the size of files stands for a disk that fills up midway.
-        let traced = sdk.traced(folder, "", script);
-        let mut limited = roctap_integration::command::command("prlimit", folder);
-        limited.envs(traced.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        let stderr = succeed(
-            limited.arg("--fsize=200000").arg(traced.get_program()).args(traced.get_args()),
-        )
-        .stderr;
+        let stderr =
+            succeed(&mut within("prlimit --fsize=200000", &sdk.traced(folder, "", script))).stderr;
         let [written] = numbers(&trace(folder), [MARKERS]);
         assert!(written > 0 && written + lost(&stderr) == 100_001, "{written}; {stderr}");
     });
@@ -175,9 +172,10 @@ fn ranks_of_mpirun_get_their_own_files_and_merge() {
         return roctap_integration::skip("ranks under mpirun", "no mpirun");
     }
     let traced = Sdk::StandIn.traced(folder.path(), "-o job", "all-reduce sync");
-    let mut mpirun = roctap_integration::command::command("mpirun", folder.path());
-    mpirun.args("--allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 3".split(' '));
-    succeed(mpirun.arg(traced.get_program()).args(traced.get_args()));
+    succeed(&mut within(
+        "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 3",
+        &traced,
+    ));
     assert_eq!(outputs(folder.path(), ".pftrace").len(), 3);
     succeed(roctap(folder.path()).args(["merge", "roctap-out", "-o", "all.pftrace"]));
     let seen = numbers(

@@ -1,6 +1,6 @@
 //! What the plugin records, as the trace processor sees it.
 
-use roctap_integration::command::{outputs, roctap, run, succeed, trace};
+use roctap_integration::command::{built, outputs, roctap, run, succeed, trace};
 use roctap_integration::perfetto::{column, numbers, query};
 use roctap_integration::rocm;
 use roctap_integration::simulation::{Sdk, on_each_sdk, report};
@@ -272,4 +272,23 @@ fn gpus_that_are_chosen_after_the_plugin_has_loaded_have_the_programs_numbers() 
     succeed(both.args(Sdk::Real(rocm).program("show-gpus=1 launch sync")));
     let gpu = "select extract_arg(arg_set_id, 'debug.gpu') + 1 from slice where category = 'kernel_dispatch'";
     assert_eq!(numbers(&trace(folder.path()), [gpu]), [1]);
+}
+
+#[test]
+fn two_copies_of_the_sdk_share_one_trace() {
+    let Some(rocm) = rocm("two copies of the SDK") else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let program =
+        "import ctypes, sys\nfor path in sys.argv[1:]: ctypes.CDLL(path).roctxMarkA(b'mark')";
+    let mut python = roctap(folder.path());
+    python.env("ROCM_PATH", &rocm).args(["run", "--", "python3", "-c", program]);
+    succeed(
+        python
+            .arg(rocm.join("lib/librocprofiler-sdk-roctx.so.1"))
+            .arg(built("libroctap_sim_sdk.so")),
+    );
+    assert_eq!(
+        numbers(&trace(folder.path()), ["select count(*) from slice where name = 'mark'"]),
+        [2]
+    );
 }

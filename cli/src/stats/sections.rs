@@ -216,7 +216,7 @@ fn late_ranks(top: usize, stats: &Stats) -> Rows {
             process_number(stats, who.process),
             ("rank", "Rank", who.rank.map(Cell::Count).into()),
             ("count", "Times", Cell::Count(late.count)),
-            ("total_ns", "Late by", Cell::Nanos(late.nanos)),
+            ("total_ns", "Late in all", Cell::Nanos(late.nanos)),
             ("max_ns", "Worst", Cell::Nanos(late.worst_nanos)),
             ("max_sequence", "Sequence", Cell::Count(late.worst_sequence)),
             ("communicator", "Communicator", Cell::Text(format!("{:#x}", who.communicator))),

@@ -144,6 +144,11 @@ impl FirstPass<'_> {
         }
     }
 
+    /// What a hung job was stuck in is named, and summed nowhere: its duration would flatter it.
+    fn name_unfinished(&mut self, name: &str) {
+        self.stats.notices.entry(&Name::new(&format!("unfinished: {name}"))).count += 1;
+    }
+
     fn extend_span(&mut self, interval: Interval) {
         if interval.start != Timestamp(0) {
             self.own.span = Some(self.own.span.map_or(interval, |span| span.hull(interval)));
@@ -153,8 +158,12 @@ impl FirstPass<'_> {
     fn executed(&mut self, &Execution { launch, interval, oddities, .. }: &Execution<'_>) {
         self.note(launch.work.category(), interval, oddities);
         match &launch.work {
-            // It has no duration, and a zero would flatter its kernel.
-            _ if oddities.contains(Oddity::Unfinished) => {}
+            Work::Kernel(kernel) if oddities.contains(Oddity::Unfinished) => {
+                self.name_unfinished(&kernel.symbol.short_name)
+            }
+            Work::Copy(copy) if oddities.contains(Oddity::Unfinished) => {
+                self.name_unfinished(copy.direction.label())
+            }
             Work::Kernel(kernel) => {
                 self.stats.kernels.entry(&kernel.symbol.name).add(interval.nanos());
             }
@@ -175,6 +184,12 @@ impl Sink for FirstPass<'_> {
                 self.clock = Some(stats.collectives.shared_clock(&self.own.process, clock));
             }
             Event::Executed(execution) => self.executed(execution),
+            Event::Call(call) | Event::CallEnd(call)
+                if call.oddities.contains(Oddity::Unfinished) =>
+            {
+                self.name_unfinished(&call.name);
+                self.note(call.category, call.interval, call.oddities);
+            }
             Event::Call(call) | Event::CallEnd(call) => {
                 stats.calls.entry(&(call.category, call.name.clone())).add(call.interval.nanos());
                 if call.category == Category::RcclApi {
