@@ -11,7 +11,7 @@ use std::time::Instant;
 
 use roctap_integration::command::{command, outputs, roctap, succeed};
 use roctap_integration::simulation::Sdk;
-use roctap_integration::{perfetto, rocm, shared, workspace};
+use roctap_integration::{install, rocm, shared, tool, workspace};
 use serde_json::Value;
 
 const CALLS: &str =
@@ -145,10 +145,13 @@ fn paced(batches: u64, repeats: u64, body: &str) -> String {
 }
 
 fn row(measure: &str, unit: &str, ours: f64, peer: &str, theirs: Option<f64>) {
-    let against = theirs.map_or("not run | ".to_owned(), |theirs| match ours / theirs {
-        ratio if ratio < 0.5 => format!("{theirs:.1} | 1/{:.1}", 1.0 / ratio),
-        ratio => format!("{theirs:.1} | {ratio:.2}×"),
-    });
+    let against =
+        theirs.map_or((if peer.is_empty() { " | " } else { "not run | " }).to_owned(), |theirs| {
+            match ours / theirs {
+                ratio if ratio < 0.5 => format!("{theirs:.1} | 1/{:.1}", 1.0 / ratio),
+                ratio => format!("{theirs:.1} | {ratio:.2}×"),
+            }
+        });
     println!("| {measure} ({unit}) | {ours:.1} | {peer} | {against} |");
 }
 
@@ -186,7 +189,13 @@ fn calls(sdk: &Sdk, has_peer: bool) {
         of_peer(&exit),
     );
     let peak = |run: &Run| run.report["peak_rss_kib"].as_f64().expect("a size") / 1024.0;
-    row("Peak memory of the process", "MiB", peak(&ours), "no tool", Some(peak(&alone)));
+    row(
+        "Peak memory of the process",
+        "MiB",
+        peak(&ours),
+        "an empty tool",
+        Some(peak(&run(sdk, Tool::Empty, ""))),
+    );
     let rate = |run: &Run| run.count("hip_calls") / run.wall_nanos * 1e3;
     row("Rate of that run", "million calls/s", rate(&ours), "no tool", Some(rate(&alone)));
     let flat_out = format!("measure=loop repeat=2000000 {CALLS} end end");
@@ -202,8 +211,8 @@ fn calls(sdk: &Sdk, has_peer: bool) {
         "A call while paused, the call included",
         "ns",
         paused,
-        "no tool",
-        Some(run(sdk, Tool::None, &flat_out).per_operation()),
+        "an empty tool",
+        Some(run(sdk, Tool::Empty, &flat_out).per_operation()),
     );
 
     let on_threads = |threads: u64| {
@@ -223,10 +232,12 @@ fn calls(sdk: &Sdk, has_peer: bool) {
     }
     if let Some(peer) = &peer {
         let ours = run(sdk, Tool::Roctap("--hip-trace"), &paced(PEER_BATCHES, 1000, CALLS));
+        // Not through `perfetto::query`, which would refuse the import error in rocprofv3's trace.
         let load = |run: &Run| {
-            nanos(|| perfetto::numbers(&outputs(run.folder.path(), ".pftrace")[0], ["select 1"]))
-                / 1e6
+            let trace = &outputs(run.folder.path(), ".pftrace")[0];
+            nanos(|| succeed(Command::new(tool("tpq")).arg(trace).arg("select 1"))) / 1e6
         };
+        install("tpq");
         row(
             "Trace processor's load of 200,000 calls",
             "ms",

@@ -17,6 +17,7 @@ const BOUNDS: [u64; 22] = {
 pub(super) struct Histogram {
     buckets: [u64; BOUNDS.len() + 1],
     nanos: u64,
+    shortest: Option<u64>,
     longest: u64,
 }
 
@@ -29,6 +30,7 @@ impl Histogram {
     pub(super) fn add(&mut self, nanos: u64) {
         self.buckets[BOUNDS.partition_point(|&bound| bound < nanos)] += 1;
         self.nanos = self.nanos.saturating_add(nanos);
+        self.shortest = Some(self.shortest.unwrap_or(nanos).min(nanos));
         self.longest = self.longest.max(nanos);
     }
 
@@ -38,6 +40,8 @@ impl Histogram {
         (count > 0).then(|| HistogramDataPoint {
             count,
             sum: Some(seconds(self.nanos)),
+            // Left out, it becomes `null` in JSON, which the Collector refuses.
+            min: self.shortest.map(seconds),
             max: Some(seconds(self.longest)),
             bucket_counts: self.buckets.to_vec(),
             explicit_bounds: BOUNDS.map(seconds).to_vec(),
