@@ -60,25 +60,18 @@ impl Transfers {
         if call.status.is_error() || call.function.operation() == Operation::Fence {
             return;
         }
-        let mut end = |submission, ending| self.writer.write(submission, ending, sink);
         if call.request != 0 {
-            self.requests.submit(submission, end);
+            self.requests.submit(submission);
         } else {
             let Call { bytes, tag, status, .. } = call;
             let completion = Completion { request: 0, bytes, tag, status };
-            end(submission, Ending { time: interval.end, completion });
+            self.writer.write(submission, Ending { time: interval.end, completion }, sink);
         }
     }
 
     #[inline]
-    pub(super) fn complete(
-        &mut self,
-        time: Timestamp,
-        completion: Completion,
-        sink: &mut impl Sink,
-    ) {
-        let end = |submission, ending| self.writer.write(submission, ending, sink);
-        self.requests.complete(Ending { time, completion }, end);
+    pub(super) fn complete(&mut self, time: Timestamp, completion: Completion) {
+        self.requests.complete(Ending { time, completion });
     }
 
     pub(super) fn count_polls(&mut self, time: Timestamp, polls: u32, sink: &mut impl Sink) {
@@ -87,6 +80,7 @@ impl Transfers {
 
     /// Everything before `now` has been delivered.
     pub(super) fn advance(&mut self, now: Timestamp, sink: &mut impl Sink) {
+        self.requests.pair(now, |submission, ending| self.writer.write(submission, ending, sink));
         self.writer.rates.advance(now, sink);
     }
 
