@@ -7,8 +7,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-const LIBRARIES: [(&str, &str); 3] = [
+const LIBRARIES: [(&str, &str); 4] = [
     ("roctap-tool", "libroctap"),
+    ("roctap-roctx", "libroctap_roctx"),
     ("roctap-ucx", "libroctap_ucx"),
     ("roctap-simulator-sdk", "libroctap_sim_sdk"),
 ];

@@ -25,6 +25,7 @@ macro_rules! embedded {
 }
 
 pub(crate) static PLUGIN: Library = embedded!("libroctap.so");
+pub(crate) static ROCTX: Library = embedded!("libroctap_roctx.so");
 pub(crate) static UCX: Library = embedded!("libroctap_ucx.so");
 pub(crate) static STAND_IN_SDK: Library = embedded!("libroctap_sim_sdk.so");
 

@@ -26,7 +26,7 @@ fn library_list(variable: &str, ours: &[PathBuf]) -> OsString {
         .join(":".as_ref())
 }
 
-/// `flags` is the parse that `options` came from. Without `sdk`, its ROCTx is not preloaded.
+/// `flags` is the parse that `options` came from. Without `sdk`, ROCTx calls are not led to it.
 pub(crate) fn variables(
     options: &PluginOptions,
     flags: &ArgMatches,
@@ -46,8 +46,11 @@ pub(crate) fn variables(
     tools.push(":");
     set("ROCP_TOOL_LIBRARIES", tools);
 
-    // Preloaded, the SDK's ROCTx also takes the calls of programs that are linked to libroctx64.
-    let mut preloads: Vec<PathBuf> = sdk.and_then(Sdk::roctx).into_iter().collect();
+    let mut preloads = Vec::new();
+    if let Some(roctx) = sdk.and_then(Sdk::roctx) {
+        preloads.push(libraries::ROCTX.path()?);
+        set("ROCTAP_ROCTX_LIBRARY", roctx.into());
+    }
     if options.tracing.ucx_trace {
         preloads.push(libraries::UCX.path()?);
         set(roctap_ucx_report::LIBRARY_VARIABLE, plugin.into());

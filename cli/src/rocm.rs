@@ -36,30 +36,37 @@ fn prefix_of(program: &Path) -> Option<PathBuf> {
     Some(std::path::absolute(found).ok()?.parent()?.parent()?.to_owned())
 }
 
+/// The library folders of the Python packages that bundle ROCm.
+fn bundled_folders(prefix: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let pythons = ["lib", "lib64"].map(|lib| matching(&prefix.join(lib), "python3*"));
+    let bundles = ["torch", "_rocm_sdk_core"].into_iter().flat_map(|package| {
+        ["site-packages", "dist-packages"].map(|packages| format!("{packages}/{package}/lib"))
+    });
+    bundles
+        .flat_map(move |bundle| {
+            pythons.concat().into_iter().map(move |python| python.join(&bundle))
+        })
+        .filter(|folder| folder.is_dir())
+}
+
 /// Where an SDK may be, best first. A Python environment's comes before the system's, since its
-/// PyTorch will load that one.
-pub(crate) fn folders(program: Option<&Path>) -> Vec<PathBuf> {
+/// PyTorch will load that one. Folders are listed only when they are reached.
+pub(crate) fn folders(program: Option<&Path>) -> impl Iterator<Item = PathBuf> {
     let variable =
         |name: &str| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let mut folders: Vec<PathBuf> = variable("ROCM_PATH")
-        .iter()
-        .flat_map(|root| [root.join("lib"), root.join("lib64")])
-        .collect();
+    let chosen = variable("ROCM_PATH").map(|root| [root.join("lib"), root.join("lib64")]);
     let user_site = variable("HOME").map(|home| home.join(".local"));
-    for prefix in
-        [program.and_then(prefix_of), variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), user_site]
-            .into_iter()
-            .flatten()
-    {
-        folders.extend(["torch", "_rocm_sdk_core"].iter().flat_map(|package| {
-            matching(&prefix, &format!("lib*/python3*/*-packages/{package}/lib"))
-        }));
-    }
-    folders.extend(variable("LD_LIBRARY_PATH").iter().flat_map(env::split_paths));
-    folders.push("/opt/rocm/lib".into());
-    folders.extend(matching(Path::new("/opt"), "rocm-[0-9]*/lib").into_iter().rev());
-    folders.extend(["/usr/lib64", "/usr/lib/x86_64-linux-gnu"].map(PathBuf::from));
-    folders
+    let prefixes =
+        [program.and_then(prefix_of), variable("VIRTUAL_ENV"), variable("CONDA_PREFIX"), user_site];
+    let searched: Vec<PathBuf> =
+        variable("LD_LIBRARY_PATH").iter().flat_map(env::split_paths).collect();
+    let versions = std::iter::once_with(|| matching(Path::new("/opt"), "rocm-[0-9]*/lib"));
+    (chosen.into_iter().flatten())
+        .chain(prefixes.into_iter().flatten().flat_map(|prefix| bundled_folders(&prefix)))
+        .chain(searched)
+        .chain(["/opt/rocm/lib".into()])
+        .chain(versions.flatten().rev())
+        .chain(["/usr/lib64", "/usr/lib/x86_64-linux-gnu"].map(PathBuf::from))
 }
 
 /// The SDK that `program` is likely to use. The error says what is missing.

@@ -1,6 +1,6 @@
 //! What the plugin records, as the trace processor sees it.
 
-use roctap_integration::command::{built, outputs, roctap, run, succeed, trace};
+use roctap_integration::command::{built, command, outputs, roctap, run, succeed, trace};
 use roctap_integration::perfetto::{column, numbers, query};
 use roctap_integration::rocm;
 use roctap_integration::simulation::{Sdk, on_each_sdk, report};
@@ -291,4 +291,38 @@ fn two_copies_of_the_sdk_share_one_trace() {
         numbers(&trace(folder.path()), ["select count(*) from slice where name = 'mark'"]),
         [2]
     );
+}
+
+#[test]
+fn roctx_is_loaded_only_at_its_first_call_and_takes_the_calls_to_an_older_one() {
+    on_each_sdk("the older ROCTx", |sdk, folder| {
+        let rocm = match sdk {
+            Sdk::Real(rocm) => rocm,
+            Sdk::StandIn => {
+                std::fs::create_dir(folder.join("lib")).unwrap();
+                for name in ["lib/librocprofiler-sdk.so.1", "lib/librocprofiler-sdk-roctx.so.1"] {
+                    std::os::unix::fs::symlink(built("libroctap_sim_sdk.so"), folder.join(name))
+                        .unwrap();
+                }
+                folder
+            }
+        };
+        let old = "int roctxRangePushA() { return 7; } int roctxRangePop() { return 7; }";
+        let program = "int roctxRangePushA(const char *), roctxRangePop(void);
+            int main(void) { return roctxRangePushA(\"old\") + roctxRangePop(); }";
+        std::fs::write(folder.join("old.c"), old)
+            .and(std::fs::write(folder.join("main.c"), program))
+            .unwrap();
+        let build = "cc -shared -fPIC old.c -o libroctx64.so && cc main.c ./libroctx64.so";
+        succeed(command("sh", folder).args(["-c", build]));
+        let traced = |program: &str| {
+            succeed(
+                roctap(folder).env("ROCM_PATH", rocm).args(["run", "--"]).args(program.split(' ')),
+            )
+        };
+        let maps = traced("cat /proc/self/maps").stdout;
+        assert!(maps.contains("libroctap_roctx") && !maps.contains("libstdc++"), "{maps}");
+        traced("./a.out");
+        assert_eq!(column(&query(&trace(folder), ["select name from slice"])[0]), ["old"]);
+    });
 }

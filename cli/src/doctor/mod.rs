@@ -48,7 +48,7 @@ impl Doctor {
             failures += findings.iter().filter(|finding| finding.verdict == Verdict::Fails).count();
             findings.iter().try_for_each(|finding| write!(std::io::stdout(), "{finding}"))
         };
-        let folders = rocm::folders(Some(PYTHON.as_ref()));
+        let folders: Vec<PathBuf> = rocm::folders(Some(PYTHON.as_ref())).collect();
         let runtimes = software::hip_runtimes(&folders);
         report(vec![software::system(), software::plugin(), software::sdk()])?;
         report(software::check_runtimes(&runtimes))?;
