@@ -8,6 +8,7 @@ use roctap_integration::command::{
 };
 use roctap_integration::perfetto::{column, numbers, query};
 use roctap_integration::simulation::{on_each_sdk, report};
+use roctap_integration::workspace;
 use serde_json::json;
 
 const KERNELS: &str = "select count(*) from slice where category = 'kernel_dispatch'";
@@ -74,7 +75,7 @@ fn a_crash_keeps_its_status_and_the_trace() {
 #[test]
 fn calls_during_and_after_exit_are_harmless() {
     on_each_sdk("exit under load", |sdk, folder| {
-        let script = "init threads=2 at-thread-exit mark=late end mark=early end background=3 repeat push=busy call=hipGetDevice pop end end sleep=50 exit=5";
+        let script = "at-exit push=finalized call=hipGetDevice pop end init threads=2 at-thread-exit mark=late end mark=early end background=3 repeat push=busy call=hipGetDevice pop end end sleep=50 exit=5";
         assert_eq!(run(&mut sdk.traced(folder, "--hip-trace", script)).status.code(), Some(5));
         assert_eq!(
             numbers(&trace(folder), ["select count(*) from slice where name in ('early', 'late')"]),
@@ -163,4 +164,29 @@ fn launches_without_kernels_are_reported() {
         let ran = succeed(&mut sdk.traced(folder, "", "repeat=3 call=hipLaunchKernel end"));
         assert!(ran.stderr.contains("launched 3 kernels, but"), "{}", ran.stderr);
     });
+}
+
+#[test]
+fn a_panic_of_ours_ends_tracing_and_not_the_job() {
+    // The program's threads first read that clock when they join.
+    for thread in ["roctap-worker", "roctap-sim"] {
+        on_each_sdk("a panic", |sdk, folder| {
+            let source = workspace().join("integration/tests/ends/broken_clock.c");
+            succeed(
+                command("cc", folder).args(["-shared", "-fPIC", "-o", "broken.so"]).arg(source),
+            );
+            let work = "threads=2 repeat=20000 push=step launch pop end sync end sleep=200";
+            let script = format!(
+                "--instant mark=before sleep=1000 system=touch${{IFS}}{thread} {work} exit=6"
+            );
+            let mut job = within("env LD_PRELOAD=./broken.so", &sdk.traced(folder, "", &script));
+            let ran = run(&mut job);
+            assert_eq!(ran.status.code(), Some(6), "{}", ran.stderr);
+            assert_eq!(ran.stderr.matches("a bug in roctap").count(), 1, "{}", ran.stderr);
+            assert_eq!(
+                numbers(&trace(folder), ["select count(*) from slice where name = 'before'"]),
+                [1]
+            );
+        });
+    }
 }

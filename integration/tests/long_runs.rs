@@ -17,6 +17,11 @@ fn growth(sdk: &Sdk, folder: &std::path::Path, flags: &str, script: &str) -> (i6
     (kib("after") - kib("before"), ran.stderr)
 }
 
+/// The losses in a closing line.
+fn lost(stderr: &str) -> i64 {
+    stderr.split_once(" events LOST").unwrap().0.rsplit(' ').next().unwrap().parse().unwrap()
+}
+
 #[test]
 fn launches_do_not_make_the_sdk_leak() {
     on_each_sdk("the SDK's leak", |sdk, folder| {
@@ -49,67 +54,62 @@ fn tracing_stops_before_an_unavoidable_leak_endangers_the_job() {
 
 #[test]
 fn endless_names_streams_and_threads_take_no_more_memory() {
-    let folder = tempfile::tempdir().unwrap();
-    let work = "threads=4 stream=s{} repeat=20 push=range{} launch pop end sync destroy-stream end";
-    let script =
-        format!("--instant repeat=5000 {work} end rss=before repeat=5000 {work} end rss=after");
-    let (kib, stderr) = growth(&Sdk::StandIn, folder.path(), "", &script);
-    assert!(kib < 12 << 10 && stderr.contains("none lost"), "{kib} KiB; {stderr}");
+    on_each_sdk("endless names", |sdk, folder| {
+        let work =
+            "threads=4 stream=s{} repeat=20 push=range{} launch pop end sync destroy-stream end";
+        let script =
+            format!("--instant repeat=5000 {work} end rss=before repeat=5000 {work} end rss=after");
+        let (kib, stderr) = growth(sdk, folder, "", &script);
+        assert!(kib < 12 << 10 && stderr.contains("none lost"), "{kib} KiB; {stderr}");
+    });
 }
 
 #[test]
 fn segments_open_alone_and_merge_whole() {
-    let folder = tempfile::tempdir().unwrap();
-    let script =
-        "--instant name-thread=main push=epoch repeat=30000 push=step{} launch pop end pop";
-    succeed(&mut Sdk::StandIn.traced(folder.path(), "--segment-size 300KB", script));
-    let segments = outputs(folder.path(), ".pftrace");
-    assert!(segments.len() > 2);
-    let named = "select count(*) from slice join thread_track t on t.id = track_id join thread using (utid) where slice.name = 'epoch' and thread.name = 'main'";
-    assert_eq!(
-        numbers(&segments[1], [named, "select count(*) from slice where name is null"]),
-        [1, 0]
-    );
-    succeed(roctap(folder.path()).args(["merge", "roctap-out", "-o", "all.pftrace"]));
-    let merged = numbers(
-        &folder.path().join("all.pftrace"),
-        [MARKERS, "select count(*) from flow", "select count(*) from slice where dur < 0"],
-    );
-    assert_eq!(merged, [30_001, 30_000, 0]);
+    on_each_sdk("segments", |sdk, folder| {
+        let script =
+            "--instant name-thread=main push=epoch repeat=30000 push=step{} launch pop end pop";
+        succeed(&mut sdk.traced(folder, "--segment-size 300KB", script));
+        let segments = outputs(folder, ".pftrace");
+        assert!(segments.len() > 2);
+        let named = "select count(*) from slice join thread_track t on t.id = track_id join thread using (utid) where slice.name = 'epoch' and thread.name = 'main'";
+        assert_eq!(
+            numbers(&segments[1], [named, "select count(*) from slice where name is null"]),
+            [1, 0]
+        );
+        succeed(roctap(folder).args(["merge", "roctap-out", "-o", "all.pftrace"]));
+        let merged = numbers(
+            &folder.join("all.pftrace"),
+            [MARKERS, "select count(*) from flow", "select count(*) from slice where dur < 0"],
+        );
+        assert_eq!(merged, [30_001, 30_000, 0]);
+    });
 }
 
 #[test]
 fn keep_holds_the_newest_and_deletes_only_its_own() {
-    let folder = tempfile::tempdir().unwrap();
-    succeed(&mut Sdk::StandIn.traced(folder.path(), "-o run", "mark=earlier"));
-    succeed(&mut Sdk::StandIn.traced(
-        folder.path(),
-        "-o run --keep 400KB",
-        "--instant repeat=150000 mark=m{} end mark=last",
-    ));
-    let files = outputs(folder.path(), ".pftrace");
-    let bytes: u64 = files.iter().map(|file| file.metadata().unwrap().len()).sum();
-    assert!((200_000..410_000).contains(&bytes), "{bytes}");
-    assert!(files.iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o007 == 0));
-    let [.., newest, earlier] = &files[..] else { panic!("{files:?}") };
-    assert_eq!(numbers(earlier, ["select count(*) from slice where name = 'earlier'"]), [1]);
-    assert_eq!(numbers(newest, ["select count(*) from slice where name = 'last'"]), [1]);
+    on_each_sdk("--keep", |sdk, folder| {
+        succeed(&mut sdk.traced(folder, "-o run", "mark=earlier"));
+        succeed(&mut sdk.traced(
+            folder,
+            "-o run --keep 400KB",
+            "--instant repeat=150000 mark=m{} end mark=last",
+        ));
+        let files = outputs(folder, ".pftrace");
+        let bytes: u64 = files.iter().map(|file| file.metadata().unwrap().len()).sum();
+        assert!((200_000..410_000).contains(&bytes), "{bytes}");
+        assert!(
+            files.iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o007 == 0)
+        );
+        let [.., newest, earlier] = &files[..] else { panic!("{files:?}") };
+        assert_eq!(numbers(earlier, ["select count(*) from slice where name = 'earlier'"]), [1]);
+        assert_eq!(numbers(newest, ["select count(*) from slice where name = 'last'"]), [1]);
+    });
 }
 
 #[test]
 fn a_disk_that_fails_is_one_line_and_every_loss_is_counted() {
     let script = "--instant repeat=100000 mark=m{} end sleep=500 mark=last";
-    let lost = |stderr: &str| {
-        stderr
-            .split_once(" events LOST")
-            .unwrap()
-            .0
-            .rsplit(' ')
-            .next()
-            .unwrap()
-            .parse::<i64>()
-            .unwrap()
-    };
     on_each_sdk("a failing disk", |sdk, folder| {
         std::fs::write(folder.join("file"), "").unwrap();
         for (flags, words) in
@@ -127,6 +127,29 @@ fn a_disk_that_fails_is_one_line_and_every_loss_is_counted() {
             succeed(&mut within("prlimit --fsize=200000", &sdk.traced(folder, "", script))).stderr;
         let [written] = numbers(&trace(folder), [MARKERS]);
         assert!(written > 0 && written + lost(&stderr) == 100_001, "{written}; {stderr}");
+    });
+}
+
+#[test]
+fn a_stalled_disk_is_one_line_and_holds_up_neither_the_job_nor_its_exit() {
+    on_each_sdk("a stalled disk", |sdk, folder| {
+        // Opening a pipe that nobody reads hangs, as a stalled disk would.
+        let stall =
+            "until mv roctap-out/t.pftrace .; do sleep 0.1; done 2>&-; mkfifo roctap-out/t.pftrace";
+        std::fs::write(folder.join("stall"), stall).unwrap();
+        // Texts that neither compress nor repeat within deflate's window.
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut mark =
+            || format!("mark={} ", (0..20_000).map(|_| random.alphanumeric()).collect::<String>());
+        let marks = mark() + &mark() + &mark();
+        let script = format!("--instant mark=first system=sh${{IFS}}stall repeat=500 {marks} end");
+        let stderr = succeed(&mut sdk.traced(folder, "-o t", &script)).stderr;
+        assert_eq!(
+            (stderr.lines().count(), stderr.matches("does not keep up").count()),
+            (2, 1),
+            "{stderr}"
+        );
+        assert_eq!((numbers(&folder.join("t.pftrace"), [MARKERS]), lost(&stderr)), ([1], 1500));
     });
 }
 
@@ -167,23 +190,24 @@ fn collection_periods_leave_gaps() {
 
 #[test]
 fn ranks_of_mpirun_get_their_own_files_and_merge() {
-    let folder = tempfile::tempdir().unwrap();
-    if std::process::Command::new("mpirun").arg("--version").output().is_err() {
-        return roctap_integration::skip("ranks under mpirun", "no mpirun");
-    }
-    let traced = Sdk::StandIn.traced(folder.path(), "-o job", "all-reduce sync");
-    succeed(&mut within(
-        "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 3",
-        &traced,
-    ));
-    assert_eq!(outputs(folder.path(), ".pftrace").len(), 3);
-    succeed(roctap(folder.path()).args(["merge", "roctap-out", "-o", "all.pftrace"]));
-    let seen = numbers(
-        &folder.path().join("all.pftrace"),
-        [
-            "select count(distinct name) from process where name like 'rank _:%'",
-            "select count(*) from flow join slice on slice.id = slice_out where name = 'ncclAllReduce'",
-        ],
-    );
-    assert_eq!(seen, [3, 3]);
+    on_each_sdk("ranks under mpirun", |sdk, folder| {
+        if std::process::Command::new("mpirun").arg("--version").output().is_err() {
+            return roctap_integration::skip("ranks under mpirun", "no mpirun");
+        }
+        let traced = sdk.traced(folder, "-o job", "all-reduce sync");
+        succeed(&mut within(
+            "mpirun --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo -n 3",
+            &traced,
+        ));
+        assert_eq!(outputs(folder, ".pftrace").len(), 3);
+        succeed(roctap(folder).args(["merge", "roctap-out", "-o", "all.pftrace"]));
+        let seen = numbers(
+            &folder.join("all.pftrace"),
+            [
+                "select count(distinct name) from process where name like 'rank _:%'",
+                "select count(*) from flow join slice on slice.id = slice_out where name = 'ncclAllReduce'",
+            ],
+        );
+        assert_eq!(seen, [3, 3]);
+    });
 }

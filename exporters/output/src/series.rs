@@ -1,10 +1,13 @@
 //! A series of files: `NAME.EXT`, then `NAME.00001.EXT` and so on.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::{self, ErrorKind, Seek, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+
+use rustix::fs::{AtFlags, CWD};
 
 use crate::Error;
 use crate::folder::Folder;
@@ -40,17 +43,25 @@ fn stems(stem: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// Creates `STEM.EXT`, or the first of `STEM-2.EXT`, `STEM-3.EXT`… that no one has taken. Returns
-/// the file and the stem that it got.
-fn claim(stem: &Path, extension: &str) -> Result<(File, PathBuf), Error> {
+/// what `create` did and the stem that it got.
+fn claim<T>(
+    stem: &Path,
+    extension: &str,
+    create: impl Fn(&Path) -> io::Result<T>,
+) -> Result<(T, PathBuf), Error> {
     make_directory_for(stem)?;
     for stem in stems(stem) {
         let path = appended(&stem, extension);
-        match File::options().write(true).create_new(true).mode(FILE_MODE).open(&path) {
+        match create(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             result => return Ok((result.map_err(Error::at(&path))?, stem)),
         }
     }
     unreachable!("the numbers do not run out")
+}
+
+fn create_new(path: &Path) -> io::Result<File> {
+    File::options().write(true).create_new(true).mode(FILE_MODE).open(path)
 }
 
 /// A file without a name, so that nothing is left of it if the process fails or is killed.
@@ -59,9 +70,19 @@ fn stage(stem: &Path) -> Result<File, Error> {
     tempfile::tempfile_in(directory).map_err(Error::at(directory))
 }
 
-/// Copies a staged file to a name that no one has taken. Returns the stem that it got.
+fn link(staged: &File, path: &Path) -> io::Result<()> {
+    staged.set_permissions(Permissions::from_mode(staged.metadata()?.mode() & FILE_MODE))?;
+    let by_number = format!("/proc/self/fd/{}", staged.as_raw_fd());
+    Ok(rustix::fs::linkat(CWD, by_number, CWD, path, AtFlags::SYMLINK_FOLLOW)?)
+}
+
+/// Gives a staged file a name that no one has taken. Returns the stem that it got.
 fn publish(mut staged: File, stem: &Path, extension: &str) -> Result<PathBuf, Error> {
-    let (mut file, stem) = claim(stem, extension)?;
+    if let Ok(((), stem)) = claim(stem, extension, |path| link(&staged, path)) {
+        return Ok(stem);
+    }
+    // NFS and Lustre cannot name a nameless file.
+    let (mut file, stem) = claim(stem, extension, create_new)?;
     let path = appended(&stem, extension);
     if let Err(cause) = staged.rewind().and_then(|()| io::copy(&mut staged, &mut file)) {
         let _ = std::fs::remove_file(&path);
@@ -160,7 +181,7 @@ impl Series {
         if let Current::None = self.current {
             let stem = self.next_stem();
             self.current = if self.live {
-                Current::Live(self.note_claimed(claim(&stem, self.extension)?.1))
+                Current::Live(self.note_claimed(claim(&stem, self.extension, create_new)?.1))
             } else {
                 Current::Staged(stage(&stem)?)
             };

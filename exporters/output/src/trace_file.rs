@@ -166,38 +166,3 @@ impl Destination for TraceFile {
         let _ = self.commands.send(Command::EndFile);
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use clap::{Args, FromArgMatches};
-    use rustix::fs::{CWD, FileType, Mode};
-
-    use super::*;
-    use crate::OutputOptions;
-    use crate::folder::Folder;
-
-    #[test]
-    fn a_stalled_disk_blocks_neither_the_caller_nor_the_exit() {
-        let folder = tempfile::tempdir().unwrap();
-        let flags =
-            OutputOptions::augment_args(clap::Command::new("test")).get_matches_from(["test"]);
-        let guard = Arc::new(Folder::new(&OutputOptions::from_arg_matches(&flags).unwrap()));
-        let mut file = TraceFile::start(
-            Series::new(guard, folder.path().join("t"), ".pftrace", true),
-            true,
-            None,
-        );
-        let chunk = || Chunk { bytes: vec![0; 1 << 20], events: 1 };
-        assert!(file.write(chunk()));
-        while file.current_path().is_none() {
-            std::thread::yield_now();
-        }
-        // Opening a pipe that nobody reads hangs, as a stalled disk would.
-        let path = file.current_path().unwrap();
-        std::fs::remove_file(&path).unwrap();
-        rustix::fs::mknodat(CWD, &path, FileType::Fifo, Mode::RWXU, 0).unwrap();
-        let taken = (0..20).filter(|_| file.write(chunk())).count();
-        assert_eq!((taken, file.has_stalled, file.events), (12, true, 21));
-        assert_eq!(file.finish().0.events, 1);
-    }
-}

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{Builder, JoinHandle};
 
 /// Writes to stderr in one system call, without a lock that a forked child could find taken.
@@ -14,9 +15,13 @@ pub(crate) fn say(message: impl Display) {
     unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
 }
 
-/// Makes a panic one line. This library has its own copy of std, so the program's hook is untouched.
+/// Makes the first panic one line. This library has its own copy of std, so the program's hook is untouched.
 pub(crate) fn report_panics_briefly() {
     std::panic::set_hook(Box::new(|panic| {
+        static TOLD: AtomicBool = AtomicBool::new(false);
+        if TOLD.swap(true, Ordering::Relaxed) {
+            return;
+        }
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
         let message = panic.payload_as_str().unwrap_or("panic");
         say(format_args!(
