@@ -9,6 +9,10 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+// Only the benchmark uses it, but a dev-dependency cannot be optional.
+#[cfg(feature = "perfetto-sdk")]
+use perfetto_sdk as _;
+
 /// The workspace's root folder.
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the crate is in the workspace")

@@ -1,16 +1,10 @@
-//! Converting CSV and JSON to a Perfetto trace, beside Python only parsing the same files.
-//!
-//! `cargo bench -p roctap-integration --bench convert -- [EVENTS]`. The JSON has a fifth as many
-//! events, and at most a million, because Python holds all of it in memory.
+//! Generated recordings, in rocprofv3's formats.
 
 use std::fs::File;
 use std::io::{BufWriter, Result, Write};
 use std::path::Path;
-use std::process::Command;
-use std::time::Instant;
 
-use roctap_importers::{ImportOptions, discover};
-use roctap_perfetto::{Chunk, Destination, PerfettoExporter, Settings};
+use crate::events::START;
 
 /// What a kernel launch looks like to `--hip-trace`: each function with its number of arguments.
 const CALLS: [(&str, usize); 5] = [
@@ -22,12 +16,6 @@ const CALLS: [(&str, usize); 5] = [
 ];
 const THREADS: usize = 4;
 const KERNELS: u64 = 200;
-const PARSE_CSV: &str = "import csv, glob, sys
-for path in glob.glob(sys.argv[1] + '/*.csv'):
-    for row in csv.reader(open(path, newline='')): pass";
-const PARSE_JSON: &str = "import json, os, sys
-json.load(open(sys.argv[1]))
-os._exit(0)";
 
 struct Record {
     /// An index into `CALLS`, or `None` for a kernel.
@@ -42,7 +30,7 @@ struct Record {
 /// Each thread's records come in bursts, so they are not in time order.
 fn generate(events: u64, mut take: impl FnMut(&Record) -> Result<()>) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(1);
-    let (mut clocks, mut id) = ([342_331_487_543_011; THREADS], 0);
+    let (mut clocks, mut id) = ([START; THREADS], 0);
     for launch in 0..events / 6 {
         let (thread, kernel) = (launch as usize / 500 % THREADS, launch % KERNELS);
         let now = &mut clocks[thread];
@@ -68,7 +56,7 @@ fn kernel_name(kernel: u64) -> String {
     format!("void kernel_{kernel}<float, 4>({}int)", "float const*, ".repeat(kernel as usize % 24))
 }
 
-fn write_csv(folder: &Path, events: u64) -> Result<()> {
+pub(crate) fn write_csv(folder: &Path, events: u64) -> Result<()> {
     let mut calls = BufWriter::new(File::create(folder.join("1_hip_api_trace.csv"))?);
     let mut kernels = BufWriter::new(File::create(folder.join("1_kernel_trace.csv"))?);
     writeln!(
@@ -97,7 +85,7 @@ fn write_csv(folder: &Path, events: u64) -> Result<()> {
     calls.flush().and(kernels.flush())
 }
 
-fn write_json(path: &Path, events: u64) -> Result<()> {
+pub(crate) fn write_json(path: &Path, events: u64) -> Result<()> {
     use serde_json::json;
     let mut out = BufWriter::new(File::create(path)?);
     let strings = json!({"buffer_records": [{"kind": "HIP_RUNTIME_API_EXT", "operations": CALLS.map(|call| call.0)}]});
@@ -139,53 +127,22 @@ fn write_json(path: &Path, events: u64) -> Result<()> {
     out.flush()
 }
 
-struct Output(File);
-
-impl Destination for Output {
-    fn write(&mut self, chunk: Chunk) -> bool {
-        self.0.write_all(&chunk.bytes).is_ok()
+pub(crate) fn write_samples_csv(folder: &Path, samples: u64) -> Result<()> {
+    let mut out = BufWriter::new(File::create(folder.join("1_pc_sampling_host_trap.csv"))?);
+    writeln!(
+        out,
+        "Sample_Timestamp,Exec_Mask,Dispatch_Id,Instruction,Instruction_Comment,Correlation_Id"
+    )?;
+    let mut random = fastrand::Rng::with_seed(1);
+    for sample in 0..samples {
+        let (time, dispatch) = (START + sample * 200 + random.u64(..3000), 1 + sample / 500);
+        let line = dispatch % KERNELS * 40 + random.u64(..40);
+        let instruction = format!("v_add_f32 v{}, v1, v2", line % 64);
+        writeln!(
+            out,
+            r#"{time},{},{dispatch},"{instruction}","kernels.hip:{line}",{dispatch}"#,
+            u64::MAX
+        )?;
     }
-}
-
-fn convert(input: &Path, events: u64) {
-    let recordings = discover(&[input.into()], &ImportOptions::default()).unwrap();
-    let process = &recordings[0].load(&|_| {}).unwrap()[0];
-    let output = Output(tempfile::tempfile().unwrap());
-    let mut exporter = PerfettoExporter::new(process.process(), output, Settings::default());
-    process.play(&mut exporter).unwrap();
-    assert_eq!(exporter.finish().1.written, events / 6 * 6, "every event is in the trace");
-}
-
-fn compare(format: &str, input: &Path, events: u64, script: &str) {
-    let best_nanos = |run: &dyn Fn()| {
-        let time = |_| {
-            let start = Instant::now();
-            run();
-            start.elapsed().as_nanos() as f64 / events as f64
-        };
-        (0..2).map(time).fold(f64::MAX, f64::min)
-    };
-    let ours = best_nanos(&|| convert(input, events));
-    let python = best_nanos(&|| {
-        assert!(Command::new("python3").args(["-c", script]).arg(input).status().unwrap().success())
-    });
-    let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    let peak =
-        status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or_default().trim();
-    println!(
-        "{format}, {events} events: {ours:.0} ns each, Python {python:.0} ns; {:.1} times as fast; peak memory {peak}",
-        python / ours
-    );
-}
-
-fn main() -> Result<()> {
-    let events: u64 =
-        std::env::args().find_map(|argument| argument.parse().ok()).unwrap_or(3_000_000);
-    let folder = tempfile::tempdir()?;
-    write_csv(folder.path(), events)?;
-    compare("CSV", folder.path(), events, PARSE_CSV);
-    let (json, events) = (folder.path().join("results.json"), (events / 5).min(1_000_000));
-    write_json(&json, events)?;
-    compare("JSON", &json, events, PARSE_JSON);
-    Ok(())
+    out.flush()
 }
