@@ -1,7 +1,7 @@
 //! Protobuf fields appended to a buffer. Track events are written this way, because building and
 //! measuring a message for each costs several times as much.
 
-use prost::encoding::{WireType, encode_varint};
+use prost::encoding::{WireType, encode_key, encode_varint};
 
 /// The field numbers of `perfetto.proto` that are written by hand.
 pub(crate) mod field {
@@ -37,43 +37,62 @@ pub(crate) mod field {
 }
 
 #[inline(always)]
-fn varint(out: &mut Vec<u8>, mut value: u64) {
-    while value >= 0x80 {
-        out.push(value as u8 | 0x80);
-        value >>= 7;
-    }
-    out.push(value as u8);
+fn append_first(out: &mut Vec<u8>, bytes: &[u8; 16], count: usize) {
+    let end = out.len() + count;
+    out.extend_from_slice(bytes);
+    out.truncate(end);
+}
+
+/// A varint of at most 56 bits as little-endian bytes, and their number. It has no branch, because
+/// the lengths of jittered times cannot be predicted.
+#[inline(always)]
+fn varint(value: u64) -> (u64, usize) {
+    let length = (value | 1).ilog2() as usize / 7 + 1;
+    let halves = (value & 0xfff_ffff) | (value >> 28) << 32;
+    let quarters = (halves & 0x3fff_0000_3fff) | (halves & 0x0fff_c000_0fff_c000) << 2;
+    let bytes = (quarters & 0x7f_007f_007f_007f) | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
+    (bytes | (0x8080_8080_8080_8080 & ((1 << (8 * length - 8)) - 1)), length)
 }
 
 #[inline(always)]
-fn key(out: &mut Vec<u8>, field: u32, wire_type: WireType) {
-    varint(out, u64::from(field << 3 | wire_type as u32));
+fn key(field: u32, wire_type: WireType) -> (u64, usize) {
+    varint(u64::from(field << 3 | wire_type as u32))
+}
+
+/// A key and the varint that follows it.
+#[inline(always)]
+fn keyed(out: &mut Vec<u8>, field: u32, wire_type: WireType, value: u64) {
+    if value >> 56 != 0 {
+        encode_key(field, wire_type, out);
+        return encode_varint(value, out);
+    }
+    let ((key, key_length), (value, length)) = (key(field, wire_type), varint(value));
+    let bytes = u128::from(key) | u128::from(value) << (8 * key_length);
+    append_first(out, &bytes.to_le_bytes(), key_length + length);
 }
 
 #[inline(always)]
 pub(crate) fn number(out: &mut Vec<u8>, field: u32, value: u64) {
-    key(out, field, WireType::Varint);
-    varint(out, value);
+    keyed(out, field, WireType::Varint, value);
 }
 
 #[inline(always)]
 pub(crate) fn fixed64(out: &mut Vec<u8>, field: u32, value: u64) {
-    key(out, field, WireType::SixtyFourBit);
-    out.extend_from_slice(&value.to_le_bytes());
+    let (key, key_length) = key(field, WireType::SixtyFourBit);
+    let bytes = u128::from(key) | u128::from(value) << (8 * key_length);
+    append_first(out, &bytes.to_le_bytes(), key_length + 8);
 }
 
 #[inline]
 pub(crate) fn bytes(out: &mut Vec<u8>, field: u32, value: &[u8]) {
-    key(out, field, WireType::LengthDelimited);
-    varint(out, value.len() as u64);
+    keyed(out, field, WireType::LengthDelimited, value.len() as u64);
     out.extend_from_slice(value);
 }
 
 /// Begins a nested message, and returns what [`close`] needs.
 #[inline(always)]
 pub(crate) fn open(out: &mut Vec<u8>, field: u32) -> usize {
-    key(out, field, WireType::LengthDelimited);
-    out.push(0);
+    keyed(out, field, WireType::LengthDelimited, 0);
     out.len()
 }
 
@@ -93,5 +112,30 @@ pub(crate) fn close(out: &mut Vec<u8>, start: usize) {
     match out.len() - start {
         length @ 0..0x80 => out[start - 1] = length as u8,
         _ => widen(out, start),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), cases: 5000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn fields_are_those_of_prost(field in 1..3000_u32, bits: u64, shift in 0..65_u32, text in prop::collection::vec(any::<u8>(), 0..300)) {
+            let (value, mut ours, mut theirs) = (bits.unbounded_shr(shift), Vec::new(), Vec::new());
+            super::number(&mut ours, field, value);
+            prost::encoding::uint64::encode(field, &value, &mut theirs);
+            super::fixed64(&mut ours, field, value);
+            prost::encoding::fixed64::encode(field, &value, &mut theirs);
+            super::bytes(&mut ours, field, &text);
+            let start = super::open(&mut ours, field);
+            ours.extend(&text);
+            super::close(&mut ours, start);
+            (0..2).for_each(|_| prost::encoding::bytes::encode(field, &text, &mut theirs));
+            prop_assert_eq!(ours, theirs);
+        }
     }
 }

@@ -73,6 +73,8 @@ functions! {
 pub struct Sdk {
     library: Library,
     functions: Functions,
+    /// Whether its clock is the boot clock, as it is except in a replay.
+    has_boot_clock: bool,
 }
 
 impl Sdk {
@@ -83,7 +85,9 @@ impl Sdk {
     pub unsafe fn containing(address: usize) -> Result<Self, Error> {
         let library = Library::containing(address)
             .ok_or_else(|| Error::new("the calling library was not found"))?;
-        Ok(Self { functions: Functions::resolve(&library)?, library })
+        let sdk = Self { functions: Functions::resolve(&library)?, library, has_boot_clock: false };
+        let (before, its_time) = (crate::boot_nanos(), sdk.timestamp());
+        Ok(Self { has_boot_clock: (before..=crate::boot_nanos()).contains(&its_time), ..sdk })
     }
 
     /// The library.
@@ -91,9 +95,12 @@ impl Sdk {
         &self.library
     }
 
-    /// The time in nanoseconds.
+    /// Its time in nanoseconds.
     #[inline]
     pub fn timestamp(&self) -> u64 {
+        if self.has_boot_clock {
+            return crate::boot_nanos();
+        }
         let mut time = 0;
         // SAFETY: `time` is valid for the write.
         unsafe { (self.functions.get_timestamp)(&raw mut time) };

@@ -66,6 +66,8 @@ pub(crate) struct Producer {
     channels: Sender<Receiver<Record>>,
     watch: Arc<Watch>,
     calls: Cell<u64>,
+    /// When the innermost call began; 0 once a call has ended.
+    call_start: Cell<u64>,
     /// The stream of the open call, if that call is not traced.
     pub(crate) untraced_stream: Cell<u64>,
 }
@@ -131,6 +133,7 @@ fn enlist() -> Option<*const Producer> {
         channels,
         watch,
         calls: Cell::new(0),
+        call_start: Cell::new(0),
         untraced_stream: Cell::new(NO_STREAM),
     }));
     CURRENT.set(producer);
@@ -157,7 +160,8 @@ impl Producer {
         fence(Ordering::Release);
         self.watch.site.store(site.0, Ordering::Relaxed);
         self.watch.stream.store(stream, Ordering::Relaxed);
-        self.watch.start.store(plugin::now(), Ordering::Relaxed);
+        self.call_start.set(plugin::now());
+        self.watch.start.store(self.call_start.get(), Ordering::Relaxed);
         self.watch.serial.store(serial, Ordering::Release);
         serial
     }
@@ -177,6 +181,7 @@ impl Producer {
         rest: What,
     ) {
         let end = plugin::now();
+        self.call_start.set(0);
         match self.watch.open_call() {
             Some(open) if open.serial == serial => {
                 self.watch.serial.store(0, Ordering::Relaxed);
@@ -194,9 +199,12 @@ impl Producer {
 
     /// Sends a kernel or copy that is being handed to a GPU. Its external correlation id is 0,
     /// except in a replay, where it is the stream: a recording may have no call to name that.
+    ///
+    /// As in a recording, it counts as launched when its call began, which saves reading the clock.
     #[inline]
     pub(crate) fn send_launch(&self, external_id: u64, what: What) {
-        let time = plugin::now();
+        let time =
+            Some(self.call_start.get()).filter(|&start| start != 0).unwrap_or_else(plugin::now);
         let stream = if external_id == 0 { self.untraced_stream.get() } else { external_id };
         if stream != NO_STREAM {
             self.send(time, What::NextStream(stream));

@@ -107,8 +107,10 @@ pub enum WaveState {
 }
 
 impl WaveState {
-    /// The stall reasons in the SDK's order: its number for one is the index plus 1.
-    pub const STALLS: [Self; 9] = [
+    /// Every state, by its number.
+    pub const ALL: [Self; 11] = [
+        Self::Unknown,
+        Self::Issued,
         Self::NoInstructionAvailable,
         Self::AluDependency,
         Self::Waitcnt,
@@ -119,6 +121,8 @@ impl WaveState {
         Self::OtherWait,
         Self::SleepWait,
     ];
+    /// The stall reasons in the SDK's order: its number for one is the index plus 1.
+    pub const STALLS: [Self; 9] = *Self::ALL.last_chunk().expect("there are as many");
 
     /// The words that users see; for a stall, the end of the SDK's constant.
     pub fn label(self) -> &'static str {

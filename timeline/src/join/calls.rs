@@ -1,6 +1,8 @@
 //! Calls. One that has things inside it is held until it ends, so that it can precede them and
 //! count its launches; one that takes too long is announced instead.
 
+use std::borrow::BorrowMut;
+
 use super::{PATIENCE_NANOS, Timeline, WorkKey};
 use crate::{
     Argument, Call, CallId, Event, Launch, LaunchingCall, Oddities, Oddity, Sink, ThreadId,
@@ -24,20 +26,22 @@ pub(super) struct OpenCalls {
 }
 
 impl<S: Sink> Timeline<S> {
-    /// A whole call that launched nothing.
+    /// A whole call that launched nothing. A source may lend one and fill it anew for the next,
+    /// which saves counting references to its name.
     #[inline]
-    pub fn call(&mut self, mut call: Call) {
+    pub fn call(&mut self, mut call: impl BorrowMut<Call>) {
+        let call = call.borrow_mut();
         call.id = self.next_call_id();
-        self.repair(&mut call);
+        self.repair(call);
         match self.calls.get_mut(&call.thread) {
             Some(calls) if !calls.open.is_empty() => {
                 let thread = call.thread;
-                calls.held.push(call);
+                calls.held.push(call.clone());
                 if calls.held.len() >= MOST_HELD {
                     self.release_calls(thread);
                 }
             }
-            _ => self.report(&mut call, |call| Event::Call(call)),
+            _ => self.report(call, |call| Event::Call(call)),
         }
     }
 

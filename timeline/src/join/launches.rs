@@ -40,7 +40,7 @@ struct Pending {
     awaits_samples: bool,
     awaits_thread_trace: bool,
     overdue: bool,
-    samples: Option<HashMap<(Location, WaveState), u64>>,
+    samples: Option<HashMap<Location, [u64; WaveState::ALL.len()]>>,
     thread_trace: Option<Box<ThreadTraceSummary>>,
 }
 
@@ -99,7 +99,11 @@ impl<S: Sink> Timeline<S> {
         let pending = self.launches.pending.get_mut(&WorkKey::Dispatch(sample.dispatch_id));
         let launch = pending.filter(|_| sample.dispatch_id != 0).map(|pending| {
             let counts = pending.samples.get_or_insert_default();
-            *counts.entry((sample.location.clone(), sample.state)).or_default() += 1;
+            let states = match counts.get_mut(&sample.location) {
+                Some(states) => states,
+                None => counts.entry(sample.location.clone()).or_default(),
+            };
+            states[sample.state as usize] += 1;
             &pending.launch
         });
         self.sink.accept(&Event::Sample(sample, launch));
@@ -220,10 +224,15 @@ impl<S: Sink> Timeline<S> {
             oddities |= Oddity::NoId;
         }
         self.see(interval.end);
-        let counts = pending.samples.into_iter().flatten();
-        let mut hotspots: Vec<Hotspot> = counts
-            .map(|((location, state), samples)| Hotspot { location, state, samples })
-            .collect();
+        let mut hotspots = Vec::new();
+        for (location, states) in pending.samples.iter().flatten() {
+            let seen = WaveState::ALL.into_iter().zip(*states).filter(|(_, samples)| *samples > 0);
+            hotspots.extend(seen.map(|(state, samples)| Hotspot {
+                location: location.clone(),
+                state,
+                samples,
+            }));
+        }
         hotspots.sort_unstable_by_key(|hotspot| {
             (std::cmp::Reverse(hotspot.samples), hotspot.location.address, hotspot.state)
         });

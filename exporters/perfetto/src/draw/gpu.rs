@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::HashMap;
 use roctap_protos::track_event::Type;
 use roctap_timeline::{
     Allocation, Category, Counter, Dim3, Execution, GpuId, Kernel, KernelSymbol, Launch,
@@ -22,11 +21,7 @@ const WAITING: &str = "waiting";
 const DEEPEST_LEVEL: u32 = 7;
 
 /// A kernel's code, grid, workgroup, LDS and scratch.
-type Shape = (Arc<KernelSymbol>, Dim3, Dim3, u32, u32);
-
-/// The encoded name and arguments that all dispatches of one shape share.
-#[derive(Default)]
-pub(super) struct KernelShapes(HashMap<Shape, Vec<u8>>);
+pub(super) type Shape = (Arc<KernelSymbol>, Dim3, Dim3, u32, u32);
 
 fn number(gpu: Option<GpuId>) -> Option<u64> {
     gpu.map(|gpu| gpu.0.into())
@@ -106,9 +101,7 @@ impl Canvas {
                     kernel.lds_bytes,
                     kernel.scratch_bytes,
                 );
-                event.cached(self.kernel_shapes.0.entry(shape).or_default(), |event| {
-                    event.kernel_shape(kernel)
-                });
+                event.cached(&mut self.kernel_shapes, &shape, |event| event.kernel_shape(kernel));
                 event.unsigned("queue", kernel.queue);
                 if launch.time.is_none() {
                     self.in_flight.change(launch.gpu, interval.start, 1);
@@ -143,9 +136,9 @@ impl Canvas {
     }
 
     pub(crate) fn draw_in_flight(&mut self, until: Timestamp) {
-        while let Some((gpu, time, kernels)) = self.in_flight.next(until) {
-            self.count(&Key::InFlight(gpu), time, kernels);
-        }
+        let mut in_flight = std::mem::take(&mut self.in_flight);
+        in_flight.count(until, |gpu, time, kernels| self.count(&Key::InFlight(gpu), time, kernels));
+        self.in_flight = in_flight;
     }
 
     #[inline]

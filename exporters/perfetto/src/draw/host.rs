@@ -1,10 +1,9 @@
 //! Threads: calls, ranges, marks and transfers.
 
-use foldhash::HashMap;
 use roctap_protos::track_event::Type;
 use roctap_timeline::{
-    Call, Category, Interval, Mark, Name, Oddities, Range, RangeKind, Timestamp, TraceContext,
-    TraceId, Transfer,
+    Call, Category, Interval, Mark, Oddities, Range, RangeKind, Timestamp, TraceContext, TraceId,
+    Transfer,
 };
 
 use super::Canvas;
@@ -12,10 +11,6 @@ use super::open_slices::{OpenSlice, Owner};
 use crate::lanes::OPEN;
 use crate::stream::EventWriter;
 use crate::tracks::Key;
-
-/// The encoded category and name of each function.
-#[derive(Default)]
-pub(super) struct Functions(HashMap<Name, (Category, Vec<u8>)>);
 
 impl EventWriter<'_> {
     #[inline]
@@ -37,19 +32,11 @@ impl Canvas {
         let track = self.tracks.on_thread(&mut self.stream, call.thread, call.interval).track;
         self.stream.prefer_track(track);
         Self::slice(&mut self.stream, track, call.interval, |event| {
-            let identify = |event: &mut EventWriter<'_>| {
-                event.name(&call.name).category(call.category.label());
-            };
-            match self.functions.0.get_mut(&call.name) {
-                Some((category, cache)) if *category == call.category => {
-                    event.cached(cache, identify);
-                }
-                _ => {
-                    identify(event);
-                    self.functions.0.insert(call.name.clone(), (call.category, Vec::new()));
-                }
-            }
+            let functions = &mut self.functions[call.category as usize];
             event
+                .cached(functions, &call.name, |event| {
+                    event.name(&call.name).category(call.category.label());
+                })
                 .unsigned("stream_ID", call.stream.map(|stream| stream.0))
                 .correlation(call.correlation)
                 .arrows(self.arrows.ids(call.id, 0..call.launches))

@@ -7,7 +7,7 @@ use roctap_protos::{Callstack, Frame, InternedString, Mapping};
 use roctap_timeline::{Category, Launch, Location, Name, Sample, Wave, WaveState, Work};
 
 use super::Canvas;
-use crate::stream::{Stream, Table};
+use crate::stream::{EventWriter, Stream, Table};
 use crate::tracks::Key;
 use crate::wire::field;
 
@@ -15,12 +15,11 @@ use crate::wire::field;
 const MAPPING: u64 = 1;
 
 static UNKNOWN_KERNEL: LazyLock<Name> = LazyLock::new(|| Name::new("(unknown kernel)"));
-const STATES: usize = WaveState::SleepWait as usize + 1;
 
 #[derive(Default)]
 pub(super) struct Callstacks {
     /// By kernel, place and state; 0 until it is defined.
-    stacks: HashMap<Name, HashMap<Location, [u32; STATES]>>,
+    stacks: HashMap<Name, HashMap<Location, [u32; WaveState::ALL.len()]>>,
     defined: u32,
     /// A frame has the id of its name.
     frames: HashMap<String, u64>,
@@ -94,6 +93,21 @@ impl Callstacks {
     }
 }
 
+impl EventWriter<'_> {
+    fn place(&mut self, location: &Location) {
+        self.category(Category::Instruction.label());
+        if let Some(text) = &location.instruction {
+            self.name(text);
+        }
+        if let Some((file, line)) = location.line() {
+            self.text("file", file).unsigned("line", u64::from(*line));
+        }
+        if let Some((object, address)) = location.address {
+            self.unsigned("code_object", object).unsigned("address", address);
+        }
+    }
+}
+
 impl Canvas {
     pub(super) fn sample(&mut self, sample: &Sample, launch: Option<&Launch>) {
         self.events += 1;
@@ -138,17 +152,10 @@ impl Canvas {
             let track = self.tracks.flat(&mut self.stream, &key, instruction.interval);
             Self::slice(&mut self.stream, track, instruction.interval, |event| {
                 let location = &instruction.location;
-                event.category(Category::Instruction.label());
-                match &location.instruction {
-                    Some(text) => event.name(text),
-                    None => event.fixed_name(instruction.kind),
-                };
-                location.line().map(|(file, line)| {
-                    event.text("file", file).unsigned("line", u64::from(*line))
-                });
-                location.address.map(|(object, address)| {
-                    event.unsigned("code_object", object).unsigned("address", address)
-                });
+                if location.instruction.is_none() {
+                    event.fixed_name(instruction.kind);
+                }
+                event.cached(&mut self.places, location, |event| event.place(location));
                 event
                     .unsigned("stall_cycles", u64::from(instruction.stall_cycles))
                     .unsigned("cycles", u64::from(instruction.cycles));

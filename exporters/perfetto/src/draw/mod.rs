@@ -10,11 +10,12 @@ use std::collections::BTreeMap;
 
 use roctap_protos::track_event::Type;
 use roctap_timeline::{
-    Argument, CorrelationId, Event, GpuId, Interval, Oddities, Process, Timestamp, Value,
+    Argument, Category, CorrelationId, Event, GpuId, Interval, Location, Name, Oddities, Process,
+    Timestamp, Value,
 };
 
 use crate::in_flight::InFlight;
-use crate::stream::{EventWriter, Stream, TrackRef};
+use crate::stream::{Encoded, EventWriter, Stream, TrackRef};
 use crate::tracks::{Key, Tracks};
 use crate::wire::field;
 use arrows::Arrows;
@@ -33,8 +34,9 @@ pub(crate) struct Canvas {
     /// The bytes on each GPU, which a new segment repeats.
     memory_in_use: BTreeMap<GpuId, u64>,
     /// These hold interned ids, and so last as long as the sequence.
-    functions: host::Functions,
-    kernel_shapes: gpu::KernelShapes,
+    functions: [Encoded<Name>; Category::ALL.len()],
+    kernel_shapes: Encoded<gpu::Shape>,
+    places: Encoded<Location>,
     callstacks: kernel_interior::Callstacks,
 }
 
@@ -51,6 +53,7 @@ impl Canvas {
             memory_in_use: BTreeMap::new(),
             functions: Default::default(),
             kernel_shapes: Default::default(),
+            places: Default::default(),
             callstacks: Default::default(),
         }
     }
@@ -60,6 +63,7 @@ impl Canvas {
         self.stream.restart();
         self.functions = Default::default();
         self.kernel_shapes = Default::default();
+        self.places = Default::default();
         self.callstacks = Default::default();
     }
 

@@ -1,5 +1,8 @@
 //! The fields of one event.
 
+use std::hash::Hash;
+
+use foldhash::HashMap;
 use roctap_protos::TracePacket;
 use roctap_protos::track_event::Type;
 use roctap_timeline::{Name, Timestamp};
@@ -7,6 +10,9 @@ use roctap_timeline::{Name, Timestamp};
 use super::section::Body;
 use super::{Interned, Section, Sequence, Stream, Table};
 use crate::wire::{self, field};
+
+/// Fields that recur, by what they describe. They hold interned ids, so they end with the sequence.
+pub(crate) type Encoded<K> = HashMap<K, Box<[u8]>>;
 
 /// Appends the fields of one event. Its name comes first and its time last, which lets deflate
 /// find the last event like it and match all between.
@@ -118,18 +124,19 @@ impl<'a> EventWriter<'a> {
 
     /// Appends the fields that `write` gives the first time, and that `cache` holds from then on.
     #[inline]
-    pub(crate) fn cached(
+    pub(crate) fn cached<K: Clone + Eq + Hash>(
         &mut self,
-        cache: &mut Vec<u8>,
+        cache: &mut Encoded<K>,
+        key: &K,
         write: impl FnOnce(&mut Self),
     ) -> &mut Self {
-        if cache.is_empty() {
+        if let Some(fields) = cache.get(key) {
+            self.body.bytes.extend_from_slice(fields);
+        } else {
             let start = self.body.bytes.len();
             write(self);
-            cache.extend_from_slice(&self.body.bytes[start..]);
-            self.interned.remember(cache.len());
-        } else {
-            self.body.bytes.extend_from_slice(cache);
+            cache.insert(key.clone(), self.body.bytes[start..].into());
+            self.interned.remember(self.body.bytes.len() - start);
         }
         self
     }

@@ -18,7 +18,7 @@ use roctap_timeline::{ClockPair, Timestamp};
 
 use crate::deflate::RawChunk;
 use crate::wire::field;
-pub(crate) use event_writer::EventWriter;
+pub(crate) use event_writer::{Encoded, EventWriter};
 use interning::Interned;
 pub(crate) use interning::Table;
 pub(crate) use section::Section;

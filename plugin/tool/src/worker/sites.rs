@@ -2,14 +2,14 @@
 
 use roctap_sdk::abi::kind;
 use roctap_sdk::tables;
-use roctap_timeline::{Category, Name};
+use roctap_timeline::{Call, Category, Interval, Name, ThreadId};
 
 use crate::plugin;
 use crate::record::Site;
 
 pub(super) struct Function {
-    pub(super) category: Category,
-    pub(super) name: Name,
+    /// Filled anew for each of its calls.
+    pub(super) call: Call,
     pub(super) launches_kernels: bool,
 }
 
@@ -19,12 +19,12 @@ pub(super) struct Sites([Vec<Function>; 16]);
 
 impl Sites {
     #[inline]
-    pub(super) fn function(&mut self, site: Site) -> &Function {
+    pub(super) fn function(&mut self, site: Site) -> &mut Function {
         let functions = &mut self.0[site.kind() as usize];
         if site.operation() >= functions.len() {
             *functions = list(site);
         }
-        &functions[site.operation()]
+        &mut functions[site.operation()]
     }
 }
 
@@ -64,11 +64,10 @@ fn list(site: Site) -> Vec<Function> {
         );
     }
     let function = |name: String| Function {
-        category,
+        call: Call::new(category, Name::new(&name), ThreadId(0), Interval::default()),
         launches_kernels: name.starts_with("hip")
             && name.contains("Launch")
             && name.contains("Kernel"),
-        name: Name::new(&name),
     };
     names.into_iter().map(function).collect()
 }

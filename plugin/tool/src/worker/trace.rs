@@ -1,7 +1,7 @@
 //! The process's timeline and its outputs, opened at the first event.
 
 use roctap_output::{Mode, Output};
-use roctap_timeline::{Event, Gpu, Process, Sink, Timeline, Timestamp};
+use roctap_timeline::{Event, Gpu, Name, Process, Sink, StreamId, ThreadId, Timeline, Timestamp};
 
 use super::supervisor::clock_pair;
 use crate::binding::Binding;
@@ -15,7 +15,24 @@ pub(super) struct LazyOutput {
     state: State,
 }
 
-type Description = Box<dyn FnOnce(&mut Output)>;
+/// An event that is not worth a file.
+enum Description {
+    ThreadName(ThreadId, Name),
+    ThreadEnd(ThreadId),
+    StreamName(StreamId, Name),
+    Gpu(Gpu),
+}
+
+impl Description {
+    fn event(&self) -> Event<'_> {
+        match self {
+            Self::ThreadName(thread, name) => Event::ThreadName(*thread, name),
+            Self::ThreadEnd(thread) => Event::ThreadEnd(*thread),
+            Self::StreamName(stream, name) => Event::StreamName(*stream, name),
+            Self::Gpu(gpu) => Event::Gpu(gpu),
+        }
+    }
+}
 
 enum State {
     Waiting(Vec<Description>),
@@ -66,23 +83,12 @@ impl LazyOutput {
     #[cold]
     fn accept_unopened(&mut self, event: &Event<'_>) {
         let State::Waiting(waiting) = &mut self.state else { return };
-        let description: Description = match *event {
+        let description = match *event {
             Event::Process(_) | Event::Clock(_) | Event::Progress(_) | Event::Notice(_) => return,
-            Event::ThreadName(thread, name) => {
-                let name = name.clone();
-                Box::new(move |output| output.accept(&Event::ThreadName(thread, &name)))
-            }
-            Event::ThreadEnd(thread) => {
-                Box::new(move |output| output.accept(&Event::ThreadEnd(thread)))
-            }
-            Event::StreamName(stream, name) => {
-                let name = name.clone();
-                Box::new(move |output| output.accept(&Event::StreamName(stream, &name)))
-            }
-            Event::Gpu(gpu) => {
-                let gpu = gpu.clone();
-                Box::new(move |output| output.accept(&Event::Gpu(&gpu)))
-            }
+            Event::ThreadName(thread, name) => Description::ThreadName(thread, name.clone()),
+            Event::ThreadEnd(thread) => Description::ThreadEnd(thread),
+            Event::StreamName(stream, name) => Description::StreamName(stream, name.clone()),
+            Event::Gpu(gpu) => Description::Gpu(gpu.clone()),
             _ => return self.open(event),
         };
         if waiting.len() < MOST_WAITING {
@@ -99,7 +105,7 @@ impl LazyOutput {
             Ok(mut output) => {
                 output.accept(&Event::Process(&process(self.plugin)));
                 output.accept(&Event::Clock(clock_pair()));
-                waiting.into_iter().for_each(|describe| describe(&mut output));
+                waiting.iter().for_each(|description| output.accept(&description.event()));
                 output.accept(first);
                 self.state = State::Open(Box::new(output));
             }

@@ -1,6 +1,7 @@
 //! RCCL calls, with their arguments and the communicators that they make.
 
 use std::hash::{BuildHasher, Hasher};
+use std::sync::LazyLock;
 
 use roctap_sdk::abi::kind;
 use roctap_sdk::hook::{self, Arguments, Hooks};
@@ -27,6 +28,10 @@ fn name_of(tag: u32) -> &'static str {
     tables::RCCL[Tag(tag).site().operation()].name
 }
 
+/// By operation.
+static SHAPES: LazyLock<Vec<Option<CollectiveShape>>> =
+    LazyLock::new(|| tables::RCCL.iter().map(|slot| CollectiveShape::of(slot.name)).collect());
+
 struct Collective;
 
 impl Hooks for Collective {
@@ -34,7 +39,7 @@ impl Hooks for Collective {
 
     fn enter(tag: u32, arguments: &Arguments) {
         contained(|| {
-            let shape = CollectiveShape::of(name_of(tag))?;
+            let shape = SHAPES[Tag(tag).site().operation()]?;
             let collective = What::Collective {
                 communicator: arguments.word(shape.communicator),
                 count: shape.count.map(|word| arguments.word(word)),
@@ -103,7 +108,7 @@ pub(super) unsafe fn wrap(table: &mut [usize], with_queries: bool) {
             if with_queries || !QUERIES.contains(&slot.name) {
                 hook::wrap::<Traced>(function, words, tag, PAUSABLE);
             }
-            if CollectiveShape::of(slot.name).is_some() {
+            if SHAPES[operation].is_some() {
                 hook::wrap::<Collective>(function, words, tag, TRACKING);
             } else if slot.name.starts_with("ncclCommInit")
                 || matches!(slot.name, "ncclCommSplit" | "ncclCommDestroy" | "ncclCommAbort")

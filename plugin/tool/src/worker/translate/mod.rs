@@ -1,28 +1,27 @@
 //! Turns records into the timeline's calls, ranges and launches.
 
+mod calls;
+mod work;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use roctap_timeline::{
-    Allocation, Argument, Call, Category, ClockPair, CopyDirection, CorrelationId, Dim3, Event,
-    Gpu, GpuId, Interval, Kernel, KernelSymbol, Launch, MemoryCopy, Name, Names, Notice, Oddities,
-    StreamId, ThreadId, Timeline, Timestamp, Value, Work, WorkKey,
+    Argument, ClockPair, CorrelationId, Event, Gpu, Interval, KernelSymbol, Name, Names, Notice,
+    StreamId, ThreadId, Timeline, Timestamp, WorkKey,
 };
 
 use super::collectives::Communicators;
 use super::sites::Sites;
 use super::streams::Streams;
 use super::trace::{self, LazyOutput};
-use super::ucx::{self, Submission, Transfers};
+use super::ucx::{self, Transfers};
 use crate::guest::say;
 use crate::interior::Findings;
 use crate::plugin::Plugin;
-use crate::producer::OpenCall;
 use crate::record::{NO_STREAM, Purpose, Record, Site, What};
-use crate::symbols;
+use calls::failure;
 
-/// Demangled kernels are kept until their names take this many bytes.
-const KERNEL_CACHE_BYTES: usize = 8 << 20;
 /// The rounds that an end waits for its beginning, which another thread sends.
 const ROUNDS_OF_PATIENCE: u8 = 2;
 
@@ -75,14 +74,6 @@ pub(super) struct Translator {
     kernels_finished: u64,
 }
 
-fn gpu_id(number: Option<u8>) -> Option<GpuId> {
-    number.map(|number| GpuId(number.into()))
-}
-
-fn failure(result: i32) -> Option<Argument> {
-    (result != 0).then(|| Argument { key: "result", value: Value::Signed(result.into()) })
-}
-
 impl Translator {
     pub(super) fn new(plugin: &'static Plugin) -> Self {
         Self {
@@ -112,19 +103,12 @@ impl Translator {
             What::Call { site, stream, end, result } => {
                 self.whole_call(
                     thread,
-                    site,
-                    stream,
+                    (site, stream),
                     Interval::new(time.0, end),
-                    failure(result).into_iter().collect(),
+                    failure(result),
                 );
             }
-            What::Begin { site, stream } => {
-                thread.calls += 1;
-                if !std::mem::take(&mut thread.next_call_begun) {
-                    let call = self.call(thread, site, stream, Interval::at(time));
-                    self.timeline.begin_call(call);
-                }
-            }
+            What::Begin { site, stream } => self.begin_sent_call(thread, (site, stream), time),
             What::End { result } => self.timeline.end_call(thread.id, time, failure(result)),
             What::NextStream(handle) => thread.next_stream = self.streams.id(handle, thread.id),
             What::StreamDestroyed(handle) => self.streams.destroy(handle),
@@ -155,56 +139,10 @@ impl Translator {
                     self.early_ends.push((*record, 0));
                 }
             }
-            What::Dispatch { id, kernel, queue, gpu, grid, workgroup, lds, scratch } => {
-                let kernel = Kernel {
-                    symbol: self.kernel(kernel),
-                    dispatch_id: id,
-                    queue: queue.into(),
-                    grid: Dim3(grid),
-                    workgroup: Dim3(workgroup.map(u32::from)),
-                    lds_bytes: lds,
-                    scratch_bytes: scratch,
-                };
-                self.launch(
-                    thread,
-                    time,
-                    WorkKey::Dispatch(id),
-                    Launch::new(Work::Kernel(kernel), gpu_id(gpu)),
-                );
+            What::Dispatch { .. } | What::Copy { .. } | What::Allocation { .. } => {
+                self.deliver_work(thread, time, record.what)
             }
             What::ThreadTraced(id) => self.findings.expect_thread_trace(id, &mut self.timeline),
-            What::Copy { id, direction, bytes, source, destination } => {
-                let copy = MemoryCopy {
-                    direction,
-                    bytes: Some(bytes),
-                    source: gpu_id(source),
-                    destination: gpu_id(destination),
-                };
-                let gpu = if direction == CopyDirection::HostToDevice {
-                    copy.destination
-                } else {
-                    copy.source
-                };
-                self.launch(thread, time, WorkKey::Other(id), Launch::new(Work::Copy(copy), gpu));
-            }
-            What::Allocation { operation, gpu, end, address, bytes, shown } => {
-                self.describe_gpus();
-                let allocation = Allocation {
-                    operation,
-                    gpu: gpu_id(gpu),
-                    thread: Some(thread.id),
-                    interval: Interval::new(time.0, end),
-                    address,
-                    bytes: Some(bytes).filter(|&bytes| bytes != 0),
-                    correlation: None,
-                    oddities: Oddities::NONE,
-                };
-                if shown {
-                    self.timeline.allocation(allocation)
-                } else {
-                    self.timeline.hidden_allocation(allocation)
-                }
-            }
             What::Collective { communicator, count, data_type, peer, involves_all } => {
                 let arguments =
                     self.communicators.describe(communicator, count, data_type, peer, involves_all);
@@ -214,27 +152,15 @@ impl Translator {
             What::CommunicatorDestroyed(handle) => self.communicators.remove(handle),
             What::UcxCall { call, end } => {
                 let (site, interval) = (Site::ucx(call.function), Interval::new(time.0, end));
-                self.whole_call(thread, site, NO_STREAM, interval, ucx::call_arguments(call));
+                self.whole_call(thread, (site, NO_STREAM), interval, ucx::call_arguments(call));
                 self.submit_transfer(thread, call, interval.end);
             }
             What::UcxEnd(call) => {
                 self.timeline.end_call(thread.id, time, ucx::call_arguments(call));
                 self.submit_transfer(thread, call, time);
             }
-            What::UcxCompleted(completion) => {
-                self.transfers.complete(time, completion, self.timeline.sink())
-            }
+            What::UcxCompleted(completion) => self.transfers.complete(time, completion),
             What::UcxPolled(polls) => self.transfers.count_polls(time, polls, self.timeline.sink()),
-        }
-    }
-
-    /// Begins the call that a thread is in, if it is the next that the thread will send.
-    pub(super) fn begin_unsent_call(&mut self, thread: &mut ThreadState, open: OpenCall) {
-        if open.serial == thread.calls + 1 && !thread.next_call_begun {
-            thread.next_call_begun = true;
-            let call =
-                self.call(thread, open.site, open.stream, Interval::at(Timestamp(open.start)));
-            self.timeline.begin_call(call);
         }
     }
 
@@ -295,90 +221,9 @@ impl Translator {
         self.timeline.close().finish();
     }
 
-    #[inline]
-    fn call(
-        &mut self,
-        thread: &mut ThreadState,
-        site: Site,
-        stream: u64,
-        interval: Interval,
-    ) -> Call {
-        let function = self.sites.function(site);
-        self.launch_calls += u64::from(function.launches_kernels);
-        let mut call = Call::new(function.category, function.name.clone(), thread.id, interval);
-        call.stream = self.streams.id(stream, thread.id);
-        // Of RCCL's calls, those with a stream are the ones that move data.
-        if function.category == Category::RcclApi && call.stream.is_some() {
-            call.arguments = std::mem::take(&mut thread.next_collective);
-        }
-        call.correlation = self.next_correlation_id();
-        if call.category == Category::UcxApi {
-            thread.ucx_calls.push((interval.start, call.correlation));
-        }
-        call
-    }
-
-    #[inline]
-    fn whole_call(
-        &mut self,
-        thread: &mut ThreadState,
-        site: Site,
-        stream: u64,
-        interval: Interval,
-        mut arguments: Vec<Argument>,
-    ) {
-        thread.calls += 1;
-        if std::mem::take(&mut thread.next_call_begun) {
-            return self.timeline.end_call(thread.id, interval.end, arguments);
-        }
-        let mut call = self.call(thread, site, stream, interval);
-        if call.arguments.is_empty() {
-            call.arguments = arguments;
-        } else {
-            call.arguments.append(&mut arguments);
-        }
-        self.timeline.call(call);
-    }
-
-    /// The thread's innermost UCX call has ended.
-    fn submit_transfer(
-        &mut self,
-        thread: &mut ThreadState,
-        call: roctap_ucx_report::Call,
-        end: Timestamp,
-    ) {
-        if let Some((start, correlation)) = thread.ucx_calls.pop() {
-            let submission = Submission {
-                call,
-                thread: thread.id,
-                interval: Interval { start, end },
-                correlation,
-            };
-            self.transfers.submit(submission, self.timeline.sink());
-        }
-    }
-
-    /// Not before the program uses one, since their numbers may change until then.
-    fn describe_gpus(&mut self) {
-        if !std::mem::replace(&mut self.gpus_described, true) {
-            trace::gpus().iter().for_each(|gpu| self.timeline.emit(&Event::Gpu(gpu)));
-        }
-    }
-
     fn next_correlation_id(&mut self) -> Option<CorrelationId> {
         self.correlation_ids += 1;
         CorrelationId::new(self.correlation_ids)
-    }
-
-    fn launch(&mut self, thread: &mut ThreadState, time: Timestamp, key: WorkKey, launch: Launch) {
-        self.describe_gpus();
-        let correlation =
-            if self.timeline.is_in_call(thread.id) { None } else { self.next_correlation_id() };
-        let stream = thread.next_stream.take();
-        self.timeline.launch(
-            key,
-            Launch { thread: Some(thread.id), time: Some(time), stream, correlation, ..launch },
-        );
     }
 
     /// Returns whether what the record ends is known.
@@ -415,18 +260,5 @@ impl Translator {
         let text = self.names.intern(&String::from_utf8_lossy(&thread.text));
         thread.text.clear();
         text
-    }
-
-    fn kernel(&mut self, id: u32) -> Arc<KernelSymbol> {
-        if self.kernel_bytes > KERNEL_CACHE_BYTES {
-            self.kernels.clear();
-            self.kernel_bytes = 0;
-        }
-        let symbol = self.kernels.entry(id).or_insert_with(|| {
-            let symbol = symbols::resolve(id.into());
-            self.kernel_bytes += symbol.name.len() + 256;
-            Arc::new(symbol)
-        });
-        Arc::clone(symbol)
     }
 }
