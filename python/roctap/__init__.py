@@ -9,6 +9,9 @@
     def forward(batch): ...
 
 Without roctap, or without OpenTelemetry, the same code runs unchanged.
+
+Import torch before the first range: that range starts rocprofiler-sdk, which takes no
+tool after that, so torch.profiler would see no GPU work.
 """
 
 import ctypes
