@@ -4,6 +4,7 @@
 #     otelcol --config config.yaml
 #
 # Prometheus needs --web.enable-otlp-receiver.
+# For pods to reach it, set LISTEN_ADDRESS to the node's.
 
 receivers:
   otlp:
