@@ -246,4 +246,8 @@ impl Sink for Output {
             }
         }
     }
+
+    fn wants_hotspots(&self) -> bool {
+        self.otlp.exporter.is_some()
+    }
 }

@@ -10,6 +10,8 @@ use crate::wire::{self, field};
 
 /// The fastest level that fits its codes to the data.
 const LEVEL: u32 = 2;
+/// Twice as fast and a third larger.
+const HURRIED_LEVEL: u32 = 1;
 
 /// Whole packets, of which some stretches are still to be compressed.
 #[derive(Default)]
@@ -17,6 +19,8 @@ pub(crate) struct RawChunk {
     pub(crate) bytes: Vec<u8>,
     to_compress: Vec<Range<usize>>,
     pub(crate) events: u64,
+    /// Whether it has samples or instructions, which come by the million.
+    pub(crate) is_hurried: bool,
 }
 
 impl RawChunk {
@@ -32,30 +36,46 @@ impl RawChunk {
     }
 }
 
-pub(crate) struct Deflater(Compress);
+pub(crate) struct Deflater {
+    usual: Compress,
+    hurried: Option<Compress>,
+}
+
+fn zlib(level: u32) -> Compress {
+    Compress::new(Compression::new(level), true)
+}
+
+fn append(compress: &mut Compress, packets: &[u8], out: &mut Vec<u8>) {
+    let packet = wire::open(out, field::PACKET);
+    let compressed = wire::open(out, field::COMPRESSED_PACKETS);
+    out.reserve(packets.len() + packets.len() / 8 + 64);
+    compress.reset();
+    let status = compress.compress_vec(packets, out, FlushCompress::Finish);
+    assert!(matches!(status, Ok(Status::StreamEnd)), "deflate fits in what was reserved");
+    wire::close(out, compressed);
+    wire::close(out, packet);
+}
 
 impl Deflater {
     pub(crate) fn new() -> Self {
-        Self(Compress::new(Compression::new(LEVEL), true))
+        Self { usual: zlib(LEVEL), hurried: None }
     }
 
     /// Appends one packet that holds `packets`.
     pub(crate) fn append(&mut self, packets: &[u8], out: &mut Vec<u8>) {
-        let packet = wire::open(out, field::PACKET);
-        let compressed = wire::open(out, field::COMPRESSED_PACKETS);
-        out.reserve(packets.len() + packets.len() / 8 + 64);
-        self.0.reset();
-        let status = self.0.compress_vec(packets, out, FlushCompress::Finish);
-        assert!(matches!(status, Ok(Status::StreamEnd)), "deflate fits in what was reserved");
-        wire::close(out, compressed);
-        wire::close(out, packet);
+        append(&mut self.usual, packets, out);
     }
 
     pub(crate) fn pack(&mut self, raw: &RawChunk) -> Chunk {
+        let compress = if raw.is_hurried {
+            self.hurried.get_or_insert_with(|| zlib(HURRIED_LEVEL))
+        } else {
+            &mut self.usual
+        };
         let (mut bytes, mut done) = (Vec::new(), 0);
         for stretch in &raw.to_compress {
             bytes.extend_from_slice(&raw.bytes[done..stretch.start]);
-            self.append(&raw.bytes[stretch.clone()], &mut bytes);
+            append(compress, &raw.bytes[stretch.clone()], &mut bytes);
             done = stretch.end;
         }
         bytes.extend_from_slice(&raw.bytes[done..]);

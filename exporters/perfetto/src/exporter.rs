@@ -261,4 +261,8 @@ impl<D: Destination> Sink for PerfettoExporter<D> {
             self.flush();
         }
     }
+
+    fn wants_hotspots(&self) -> bool {
+        false
+    }
 }

@@ -35,7 +35,11 @@ impl FlatLane {
         {
             return false;
         }
-        self.recent.insert(at, slice);
+        if at == self.recent.len() {
+            self.recent.push_back(slice)
+        } else {
+            self.recent.insert(at, slice)
+        }
         if self.recent.len() > Self::REMEMBERED
             && let Some(oldest) = self.recent.pop_front()
         {

@@ -20,7 +20,8 @@ track_event_categories! {
     }
 }
 
-/// A `TraceConfig` with one buffer of 256 MiB and the data source `track_event`.
+/// A `TraceConfig` with one buffer of 256 MiB and the data source `track_event`, with our
+/// category enabled.
 fn configuration() -> Vec<u8> {
     let field = |number, content: Vec<u8>| {
         let mut field = Vec::new();
@@ -29,7 +30,8 @@ fn configuration() -> Vec<u8> {
     };
     let mut size = Vec::new();
     uint32::encode(1, &(256 << 10), &mut size);
-    [field(1, size), field(2, field(1, field(1, b"track_event".into())))].concat()
+    let source = [field(1, b"track_event".into()), field(113, field(2, b"hip_api".into()))];
+    [field(1, size), field(2, field(1, source.concat()))].concat()
 }
 
 fn at(time: Timestamp) -> TrackEventTimestamp {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use roctap_decode::{CodeObject, CodeObjects, Decoder, FileRange, SavedFile};
 use roctap_importers::{ImportOptions, discover};
-use roctap_integration::skip;
+use roctap_integration::{shared, skip};
 use roctap_perfetto::{PerfettoExporter, Settings};
 use roctap_timeline::Timestamp;
 use roctap_wave_model::{Dispatch, Kernel, thread_trace};
@@ -17,6 +17,8 @@ use crate::measure::{self, Cost, best};
 use crate::perfetto::ToFile;
 use crate::samples::{CODE, KERNELS};
 use crate::table::{Goal, beside};
+
+const REAL: &str = "hipkittens-gfx950";
 
 pub(crate) fn decoder_folder() -> Option<PathBuf> {
     std::env::var_os("ROCTAP_ATT_LIBRARY_PATH").map(PathBuf::from)
@@ -115,10 +117,23 @@ pub(crate) fn beside_the_decoder() {
     };
     let folder = measure::folder();
     simulate(folder.path(), 9);
+    compare("A simulated thread trace", &decoder, folder.path());
+    let traces = shared("a real thread trace", &format!("recordings/att/{REAL}"));
+    if let Some((traces, objects)) = traces.zip(std::env::var_os("ROCTAP_TEST_CODE_OBJECTS")) {
+        let folder = measure::folder();
+        let both = [traces, Path::new(&objects).join(REAL)].map(|from| fs::read_dir(from).unwrap());
+        for file in both.into_iter().flatten().flatten().filter(|entry| entry.path().is_file()) {
+            fs::copy(file.path(), folder.path().join(file.file_name())).unwrap();
+        }
+        compare("A real gfx950 thread trace", &decoder, folder.path());
+    }
+}
+
+fn compare(trace: &str, decoder: &Decoder, folder: &Path) {
     let options = ImportOptions { att_library_path: decoder_folder(), ..ImportOptions::default() };
     let mut events = 0;
     let mut convert = || {
-        let recordings = discover(&[folder.path().into()], &options).unwrap();
+        let recordings = discover(&[folder.into()], &options).unwrap();
         let loaded = recordings[0].load(&|_| {}).unwrap().remove(0);
         let file = ToFile(tempfile::tempfile().unwrap());
         let mut exporter = PerfettoExporter::new(loaded.process(), file, Settings::default());
@@ -127,13 +142,13 @@ pub(crate) fn beside_the_decoder() {
         assert_eq!(events, loaded.summary().events, "every event is in the trace");
     };
     let ours = best(3, || measure::of(&mut convert));
-    let theirs = decoder_alone(&decoder, folder.path());
+    let theirs = decoder_alone(decoder, folder);
     let row = |measure: &str, nanos: fn(Cost) -> f64, goal: Goal| {
         let [ours, theirs] = [ours, theirs].map(|cost| nanos(cost) / events as f64);
         beside(measure, ours, "AMD's decoder alone", Some(theirs), goal);
     };
     row(
-        "A thread trace to Perfetto, ns per instruction",
+        &format!("{trace} to Perfetto, ns per instruction"),
         |cost| cost.wall_nanos,
         Goal::RatioAtMost(2.0),
     );

@@ -16,6 +16,11 @@ use crate::{ClockPair, GpuId, Name, Oddities, StreamId, ThreadId, Timestamp, Tra
 pub trait Sink {
     /// Takes the next event. A sink keeps its own errors until it is finished.
     fn accept(&mut self, event: &Event<'_>);
+
+    /// Whether it reads [`Execution::hotspots`]. Counting them is a good part of a sample's cost.
+    fn wants_hotspots(&self) -> bool {
+        true
+    }
 }
 
 impl<F: FnMut(&Event<'_>)> Sink for F {

@@ -98,12 +98,14 @@ impl<S: Sink> Timeline<S> {
     pub fn sample(&mut self, sample: &Sample) -> bool {
         let pending = self.launches.pending.get_mut(&WorkKey::Dispatch(sample.dispatch_id));
         let launch = pending.filter(|_| sample.dispatch_id != 0).map(|pending| {
-            let counts = pending.samples.get_or_insert_default();
-            let states = match counts.get_mut(&sample.location) {
-                Some(states) => states,
-                None => counts.entry(sample.location.clone()).or_default(),
-            };
-            states[sample.state as usize] += 1;
+            if self.sink.wants_hotspots() {
+                let counts = pending.samples.get_or_insert_default();
+                let states = match counts.get_mut(&sample.location) {
+                    Some(states) => states,
+                    None => counts.entry(sample.location.clone()).or_default(),
+                };
+                states[sample.state as usize] += 1;
+            }
             &pending.launch
         });
         self.sink.accept(&Event::Sample(sample, launch));

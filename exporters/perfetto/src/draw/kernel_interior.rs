@@ -120,6 +120,7 @@ impl Canvas {
             .map_or(self.tracks.pid, |thread| self.tracks.tid(thread));
         let kernel = kernel.unwrap_or_else(|| &UNKNOWN_KERNEL);
         let callstack = self.callstacks.intern(&mut self.stream, kernel, sample);
+        self.stream.hurry();
         self.stream
             .sample(sample.time)
             .number(field::CALLSTACK_IID, callstack.into())
@@ -148,6 +149,9 @@ impl Canvas {
                 .unsigned("partial", dispatch.partial.then_some(1));
         });
         let key = Key::Instructions(dispatch.gpu, wave.engine, wave.cu, wave.simd, wave.slot);
+        self.stream.hurry();
+        let keys = ["stall_cycles", "cycles", "start_cycle"];
+        let [stall_cycles, cycles, start_cycle] = keys.map(|key| self.stream.argument_name(key));
         for instruction in &wave.instructions {
             let track = self.tracks.flat(&mut self.stream, &key, instruction.interval);
             Self::slice(&mut self.stream, track, instruction.interval, |event| {
@@ -157,9 +161,9 @@ impl Canvas {
                 }
                 event.cached(&mut self.places, location, |event| event.place(location));
                 event
-                    .unsigned("stall_cycles", u64::from(instruction.stall_cycles))
-                    .unsigned("cycles", u64::from(instruction.cycles));
-                event.argument("start_cycle", field::SIGNED, instruction.start_cycle as u64);
+                    .named(stall_cycles, field::UNSIGNED, instruction.stall_cycles.into())
+                    .named(cycles, field::UNSIGNED, instruction.cycles.into())
+                    .named(start_cycle, field::SIGNED, instruction.start_cycle as u64);
             });
         }
     }

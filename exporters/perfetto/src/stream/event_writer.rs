@@ -84,19 +84,25 @@ impl<'a> EventWriter<'a> {
     }
 
     #[inline(always)]
-    fn annotation(&mut self, key: &'static str, value: impl FnOnce(&mut Vec<u8>)) -> &mut Self {
-        let key = self.interned.word(Table::ArgumentNames, key);
+    fn annotation(&mut self, name: u64, value: impl FnOnce(&mut Vec<u8>)) -> &mut Self {
         let annotation = wire::open(&mut self.body.bytes, field::ANNOTATION);
-        wire::number(&mut self.body.bytes, field::ANNOTATION_NAME_IID, key);
+        wire::number(&mut self.body.bytes, field::ANNOTATION_NAME_IID, name);
         value(&mut self.body.bytes);
         wire::close(&mut self.body.bytes, annotation);
         self
     }
 
+    /// An argument whose value is a varint in `field`, by its [`Stream::argument_name`].
+    #[inline(always)]
+    pub(crate) fn named(&mut self, name: u64, field: u32, value: u64) -> &mut Self {
+        self.annotation(name, |out| wire::number(out, field, value))
+    }
+
     /// An argument whose value is a varint in `field`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn argument(&mut self, key: &'static str, field: u32, value: u64) -> &mut Self {
-        self.annotation(key, |out| wire::number(out, field, value))
+        let name = self.interned.word(Table::ArgumentNames, key);
+        self.named(name, field, value)
     }
 
     /// An unsigned argument, if it has a value.
@@ -119,7 +125,8 @@ impl<'a> EventWriter<'a> {
     }
 
     pub(crate) fn passing_text(&mut self, key: &'static str, value: impl ToString) -> &mut Self {
-        self.annotation(key, |out| wire::bytes(out, field::TEXT, value.to_string().as_bytes()))
+        let name = self.interned.word(Table::ArgumentNames, key);
+        self.annotation(name, |out| wire::bytes(out, field::TEXT, value.to_string().as_bytes()))
     }
 
     /// Appends the fields that `write` gives the first time, and that `cache` holds from then on.

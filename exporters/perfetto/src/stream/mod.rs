@@ -121,6 +121,11 @@ impl Stream {
         }
     }
 
+    /// Has the chunk compressed in a hurry.
+    pub(crate) fn hurry(&mut self) {
+        self.chunk.is_hurried = true;
+    }
+
     pub(crate) fn take_chunk(&mut self, events: u64) -> RawChunk {
         self.seal();
         self.chunk.events = events;
@@ -159,6 +164,11 @@ impl Stream {
             sequence_flags: Some(STATE_CLEARED),
             ..defaults(id, None)
         });
+    }
+
+    /// The number of an argument's name, for as long as the sequence lasts.
+    pub(crate) fn argument_name(&mut self, name: &'static str) -> u64 {
+        self.interned.word(Table::ArgumentNames, name)
     }
 
     /// Begins a track event. It is complete when the writer is dropped.

@@ -121,6 +121,10 @@ impl Sink for LazyOutput {
             _ => self.accept_unopened(event),
         }
     }
+
+    fn wants_hotspots(&self) -> bool {
+        matches!(&self.state, State::Open(output) if output.wants_hotspots())
+    }
 }
 
 pub(super) fn now() -> Timestamp {
