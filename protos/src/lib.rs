@@ -10,7 +10,7 @@ mod reader;
 use prost::Message;
 
 pub use perfetto::*;
-pub use reader::{Frames, Packets, ReadError};
+pub use reader::{Frames, Packets, ReadError, Skimmed};
 
 /// The layout of roctap's traces, in every [`Marker`].
 pub const FORMAT: u32 = 1;

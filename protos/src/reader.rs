@@ -1,6 +1,6 @@
 //! Reads a trace packet by packet, in bounded memory.
 
-use std::io::{self, BufRead, Cursor, ErrorKind, Read};
+use std::io::{self, BufRead, Cursor, Read, Seek};
 
 use prost::Message;
 
@@ -10,6 +10,8 @@ use crate::TracePacket;
 const LARGEST_PACKET: u64 = 64 << 20;
 /// Field 1 of `Trace`, length-delimited.
 const PACKET_TAG: u8 = 0x0a;
+/// How a packet starts that holds nothing but compressed ones.
+const COMPRESSED: [u8; 2] = [0x92, 0x03];
 
 /// Why a trace cannot be read further. The offsets are those of the packet in the file.
 #[derive(Debug, thiserror::Error)]
@@ -46,7 +48,14 @@ impl<R: BufRead> Frames<R> {
 
     /// The next packet's bytes, without their framing; `None` at a clean end.
     pub fn next_frame(&mut self) -> Result<Option<&[u8]>, ReadError> {
+        let Some(length) = self.next_length()? else { return Ok(None) };
+        self.read(length)?;
+        Ok(Some(&self.frame))
+    }
+
+    fn next_length(&mut self) -> Result<Option<u64>, ReadError> {
         self.start = self.offset;
+        self.frame.clear();
         match self.byte()? {
             None => return Ok(None),
             Some(PACKET_TAG) => {}
@@ -65,15 +74,22 @@ impl<R: BufRead> Frames<R> {
                 break;
             }
         }
-        self.frame.resize(length as usize, 0);
-        match self.source.read_exact(&mut self.frame) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => {
+        Ok(Some(length))
+    }
+
+    /// Appends to the frame. It grows by what is there, not by what a damaged length claims.
+    fn read(&mut self, mut bytes: u64) -> Result<(), ReadError> {
+        while bytes > 0 {
+            let ready = self.source.fill_buf()?;
+            let taken = ready.len().min(bytes as usize);
+            if taken == 0 {
                 return Err(ReadError::Torn(self.start));
             }
-            result => result?,
+            self.frame.extend_from_slice(&ready[..taken]);
+            self.source.consume(taken);
+            (bytes, self.offset) = (bytes - taken as u64, self.offset + taken as u64);
         }
-        self.offset += length;
-        Ok(Some(&self.frame))
+        Ok(())
     }
 
     /// Decodes the frame that was read last.
@@ -96,6 +112,32 @@ impl<R: BufRead> Frames<R> {
 
     fn malformed(&self, cause: impl ToString) -> ReadError {
         ReadError::Malformed(self.start, cause.to_string())
+    }
+}
+
+/// What [`Frames::skim`] found.
+pub enum Skimmed {
+    /// Compressed packets, of which only the length was checked.
+    Compressed,
+    /// Any other packet.
+    Plain(Box<TracePacket>),
+}
+
+impl<R: BufRead + Seek> Frames<R> {
+    /// Decodes the next packet, or seeks past it if it is compressed; `None` at a clean end.
+    pub fn skim(&mut self) -> Result<Option<Skimmed>, ReadError> {
+        let Some(length) = self.next_length()? else { return Ok(None) };
+        let head = length.min(COMPRESSED.len() as u64);
+        self.read(head)?;
+        if self.frame == COMPRESSED && length > head {
+            // The last byte is read, since seeking past the end of a torn file is no error.
+            let skipped = length - head - 1;
+            self.source.seek_relative(skipped as i64)?;
+            self.offset += skipped;
+            return self.read(1).map(|()| Some(Skimmed::Compressed));
+        }
+        self.read(length - head)?;
+        Ok(Some(Skimmed::Plain(self.decode()?.into())))
     }
 }
 

@@ -4,20 +4,20 @@
 
 mod survey;
 
-use std::io::{self, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use roctap_protos::marker::Kind;
-use roctap_protos::{BOOTTIME, Frames, Packets, ReadError, TracePacket};
+use roctap_protos::{BOOTTIME, Skimmed, TracePacket};
 
 use crate::Pids;
 use crate::deflate::Deflater;
-use crate::wire::{self, field};
 use survey::{Part, Survey};
 
-/// How a packet starts that holds nothing but compressed ones.
-const COMPRESSED: [u8; 2] = [0x92, 0x03];
+const SHRUNK: &str = "it became shorter while it was read";
 
 /// Why traces could not be merged.
 #[derive(Debug, thiserror::Error)]
@@ -84,49 +84,78 @@ impl Changes<'_> {
         packet
     }
 
-    /// Changes the packets inside a compressed one.
-    fn apply_inside(&self, framed: &mut Vec<u8>) -> Result<(), ReadError> {
-        let (mut packets, mut changed) = (Packets::new(framed.as_slice()), Vec::new());
-        while let Some(packet) = packets.next_packet()? {
+    /// Appends the compressed packet at `bytes`, with the packets inside it changed.
+    fn apply_inside(
+        &self,
+        path: &Path,
+        bytes: Range<u64>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), MergeError> {
+        let (mut packets, mut changed) = (survey::packets_in(path, bytes)?, Vec::new());
+        while let Some(packet) = packets.next_packet().map_err(|error| bad_input(path, error))? {
             self.apply(packet).append_to(&mut changed);
         }
-        framed.clear();
-        Deflater::new().append(&changed, framed);
+        Deflater::new().append(&changed, out);
         Ok(())
     }
 
     /// `continues` says that the whole segment before has been copied.
     fn copy(
         &self,
-        part: &Part<'_>,
+        &Part { path, ref bytes, .. }: &Part<'_>,
         continues: bool,
         out: &mut impl Write,
     ) -> Result<(), MergeError> {
-        let unreadable = |error| bad_input(part.path, error);
-        let mut frames = Frames::new(survey::open(part.path, part.bytes.clone())?);
-        let (mut buffer, mut announced) = (Vec::new(), None);
-        while let Some(frame) = frames.next_frame().map_err(unreadable)? {
-            let compressed = frame.starts_with(&COMPRESSED);
-            buffer.clear();
-            if compressed {
-                wire::bytes(&mut buffer, field::PACKET, frame);
-            } else {
-                let packet = frames.decode().map_err(unreadable)?;
-                announced = packet.marker().map(|marker| marker.kind()).or(announced);
-                self.apply(packet).append_to(&mut buffer);
-            }
-            match announced {
-                Some(Kind::CarriedOver) if continues => buffer.clear(),
-                Some(Kind::Samples) if compressed && self.id_offset != 0 => {
-                    self.apply_inside(&mut buffer).map_err(unreadable)?;
+        let mut frames = survey::frames_at(path, bytes.start)?;
+        let mut file = survey::open_at(path, bytes.start)?;
+        let (mut changed, mut announced) = (Vec::new(), None);
+        // What has been passed and is still to be copied as it is.
+        let mut kept = bytes.start..bytes.start;
+        while kept.end < bytes.end {
+            let skimmed = frames.skim().map_err(|error| bad_input(path, error))?;
+            let frame = kept.end..bytes.start + frames.offset();
+            changed.clear();
+            match skimmed.ok_or_else(|| bad_input(path, SHRUNK))? {
+                Skimmed::Plain(packet) => {
+                    announced = packet.marker().map(|marker| marker.kind()).or(announced);
+                    if !(continues && announced == Some(Kind::CarriedOver)) {
+                        self.apply(*packet).append_to(&mut changed);
+                    }
                 }
-                _ => {}
+                Skimmed::Compressed => match announced.take() {
+                    Some(Kind::CarriedOver) if continues => {}
+                    Some(Kind::Samples) if self.id_offset != 0 => {
+                        self.apply_inside(path, frame.clone(), &mut changed)?;
+                    }
+                    _ => {
+                        kept.end = frame.end;
+                        continue;
+                    }
+                },
             }
-            announced = announced.filter(|_| !compressed);
-            out.write_all(&buffer)?;
+            copy_bytes(&mut file, path, std::mem::replace(&mut kept, frame.end..frame.end), out)?;
+            out.write_all(&changed)?;
         }
-        Ok(())
+        copy_bytes(&mut file, path, kept, out)
     }
+}
+
+/// If `out` is a file, the kernel does it.
+fn copy_bytes(
+    file: &mut File,
+    path: &Path,
+    bytes: Range<u64>,
+    out: &mut impl Write,
+) -> Result<(), MergeError> {
+    if bytes.is_empty() {
+        return Ok(());
+    }
+    file.seek(SeekFrom::Start(bytes.start)).map_err(|error| bad_input(path, error))?;
+    let length = bytes.end - bytes.start;
+    if io::copy(&mut file.take(length), out)? < length {
+        return Err(bad_input(path, SHRUNK));
+    }
+    Ok(())
 }
 
 /// Writes the traces at `paths` as one. Times are those of the host that booted first.
@@ -184,7 +213,7 @@ pub fn merge(paths: &[PathBuf], out: &mut impl Write) -> Result<MergeReport, Mer
         let changes = Changes { shift, boot_id, id_offset: pids.claim(&own_ids) };
         changes.copy(first, false, out)?;
         for [previous, part] in segments.array_windows() {
-            let follows = previous.begin.segment + 1 == part.begin.segment;
+            let follows = previous.begin.segment.checked_add(1) == Some(part.begin.segment);
             if !follows {
                 warnings.push(format!("{}: the segment before it is missing", part.path.display()));
             }

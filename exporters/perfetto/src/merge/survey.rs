@@ -1,15 +1,17 @@
 //! Finds the segments in the inputs.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom, Take};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
 use std::path::Path;
 
 use foldhash::{HashMap, HashSet};
 use roctap_protos::marker::Kind;
-use roctap_protos::{BOOTTIME, FORMAT, Frames, Marker, Packets, REALTIME, ReadError, TracePacket};
+use roctap_protos::{
+    BOOTTIME, FORMAT, Frames, Marker, Packets, REALTIME, ReadError, Skimmed, TracePacket,
+};
 
-use super::{COMPRESSED, MergeError, bad_input, ids_in};
+use super::{MergeError, bad_input, ids_in};
 
 /// One segment of one process, somewhere in a file.
 pub(super) struct Part<'a> {
@@ -31,13 +33,24 @@ pub(super) struct Survey<'a> {
     pub(super) warnings: Vec<String>,
 }
 
-pub(super) fn open(path: &Path, bytes: Range<u64>) -> Result<BufReader<Take<File>>, MergeError> {
+pub(super) fn open_at(path: &Path, start: u64) -> Result<File, MergeError> {
     let open = || {
         let mut file = File::open(path)?;
-        file.seek(SeekFrom::Start(bytes.start))?;
-        Ok(BufReader::new(file.take(bytes.end - bytes.start)))
+        file.seek(SeekFrom::Start(start))?;
+        Ok(file)
     };
     open().map_err(|error: io::Error| bad_input(path, error))
+}
+
+pub(super) fn frames_at(path: &Path, start: u64) -> Result<Frames<BufReader<File>>, MergeError> {
+    Ok(Frames::new(BufReader::new(open_at(path, start)?)))
+}
+
+pub(super) fn packets_in(
+    path: &Path,
+    bytes: Range<u64>,
+) -> Result<Packets<impl BufRead>, MergeError> {
+    Ok(Packets::new(BufReader::new(open_at(path, bytes.start)?.take(bytes.end - bytes.start))))
 }
 
 fn boot_epoch(packet: &TracePacket) -> Option<i64> {
@@ -50,7 +63,7 @@ impl Part<'_> {
     /// Leaves out a last packet of the right length that does not inflate, as a machine that goes
     /// down leaves one. Perfetto would refuse the whole trace for it.
     fn drop_damaged_end(&mut self) -> Result<Option<u64>, MergeError> {
-        let mut packets = Packets::new(open(self.path, self.last_packet..self.bytes.end)?);
+        let mut packets = packets_in(self.path, self.last_packet..self.bytes.end)?;
         let damaged = packets.next_packet().is_err();
         if damaged {
             self.bytes.end = self.last_packet;
@@ -81,17 +94,13 @@ impl<'a> Survey<'a> {
         let foreign = || {
             bad_input(path, "not a trace of roctap's; `roctap convert` turns recordings into one")
         };
-        let (first, mut frames) = (self.parts.len(), Frames::new(open(path, 0..u64::MAX)?));
+        let (first, mut frames) = (self.parts.len(), frames_at(path, 0)?);
         loop {
             let start = frames.offset();
-            let packet = match frames.next_frame() {
+            let mut packet = match frames.skim() {
                 Ok(None) => return Ok(None),
-                Ok(Some(frame)) if frame.starts_with(&COMPRESSED) => Ok(TracePacket::default()),
-                Ok(Some(_)) => frames.decode(),
-                Err(error) => Err(error),
-            };
-            let mut packet = match packet {
-                Ok(packet) => packet,
+                Ok(Some(Skimmed::Compressed)) => TracePacket::default(),
+                Ok(Some(Skimmed::Plain(packet))) => *packet,
                 Err(ReadError::Torn(at)) => return Ok(Some(at)),
                 Err(ReadError::Malformed(at, _)) if frames.only_zeros_follow() => {
                     return Ok(Some(at));
