@@ -232,8 +232,8 @@ fn recording(prefix: &str, files: &[&Found]) -> Recording {
     let Found { path, format, .. } = files[0];
     let mut paths: Vec<PathBuf> = files.iter().map(|file| file.path.clone()).collect();
     if *format == Format::Csv {
-        let agents =
-            ["csv", "csv.gz"].map(|end| path.with_file_name(format!("{prefix}agent_info.{end}")));
+        let agents = ["csv", "CSV", "csv.gz"]
+            .map(|end| path.with_file_name(format!("{prefix}agent_info.{end}")));
         let is_table =
             |path: &PathBuf| path.is_file() && matches!(recognise(path), Ok(Content::Companion));
         paths.extend(agents.into_iter().find(is_table));

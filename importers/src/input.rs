@@ -94,9 +94,7 @@ impl<'a> Input<'a> {
                 format!("the record at byte {byte} is longer than {limit} MiB"),
             ));
         }
-        if self.end > self.buffer.len() / 2 {
-            self.buffer.resize(self.buffer.len() * 2, 0);
-        }
+        self.buffer.resize(WINDOW_BYTES.max(2 * self.end), 0);
         let before = self.end;
         while self.end < self.buffer.len() {
             match self.reader.read(&mut self.buffer[self.end..]) {

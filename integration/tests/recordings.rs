@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use roctap_integration::command::{roctap, succeed, trace};
+use roctap_integration::command::{built, command, roctap, succeed, trace};
 use roctap_integration::perfetto::{column, query};
 use roctap_integration::shared;
 use serde_json::{Value, json};
@@ -249,5 +249,49 @@ fn each_kernel_of_a_pytorch_run_is_at_its_recorded_time() {
             &format!("from (select * {KERNELS} order by ts, dur)"),
         );
         checks.hold_for(command, std::slice::from_ref(&path));
+    }
+}
+
+/// AMD's rocprofv3 records the simulator, which gives what the published recordings lack: two GPUs,
+/// and ROCTx, HSA, RCCL, copies and allocations in one run.
+#[test]
+fn each_format_of_one_rocprofv3_run_gives_what_its_tables_hold() {
+    let Some(rocm) = roctap_integration::rocm("rocprofv3's formats") else { return };
+    let folder = TempDir::new().unwrap();
+    let mut rocprofv3 = command(rocm.join("bin/rocprofv3"), folder.path());
+    rocprofv3.args("--runtime-trace --hsa-trace -f csv json rocpd pftrace -d . -o r --".split(' '));
+    succeed(rocprofv3.arg(built("roctap-sim")).arg("--rocm").arg(&rocm).arg("demo"));
+    let tables = [
+        ("hip_api", "hip_api"),
+        ("hsa_api", "hsa_api"),
+        ("marker_api", "marker_api"),
+        ("rccl_api", "rccl_api"),
+        ("kernel", "kernel_dispatch"),
+        ("memory_copy", "memory_copy"),
+        ("memory_allocation", "memory_allocation"),
+        ("scratch_memory", "scratch_memory"),
+    ]
+    .map(|(table, category)| {
+        let path = folder.path().join(format!("r_{table}_trace.csv"));
+        let rows = std::fs::read_to_string(&path).unwrap().lines().count() - 1;
+        (path, category, rows)
+    });
+    let results = ["json", "db", "pftrace"]
+        .map(|format| vec![folder.path().join(format!("r_results.{format}"))]);
+    for inputs in results.into_iter().chain([tables.iter().map(|table| table.0.clone()).collect()])
+    {
+        let mut checks = Checks::default();
+        // rocprofv3's trace has no slices for allocations.
+        for (_, category, rows) in
+            &tables[..if inputs[0].ends_with("r_results.pftrace") { 6 } else { 8 }]
+        {
+            checks.add(
+                [("count(*)", &json!(rows))],
+                &format!("from slice where category = '{category}'"),
+            );
+        }
+        checks.add([("count(*)", &json!(tables[4].2 + tables[5].2))], "from flow");
+        checks.add([("count(distinct extract_arg(arg_set_id, 'debug.gpu'))", &json!(2))], KERNELS);
+        checks.hold_for(CONVERT, &inputs);
     }
 }

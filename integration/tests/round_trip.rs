@@ -83,6 +83,8 @@ fn describe(event: &Event<'_>) -> Option<String> {
         ),
         Event::Transfer(transfer) => format!("{transfer:?}"),
         Event::Notice(notice) => format!("{notice:?}"),
+        Event::Wave(wave) => format!("{wave:?}"),
+        Event::Occupancy(occupancy) => format!("{occupancy:?}"),
         _ => return None,
     })
 }
@@ -137,6 +139,58 @@ proptest! {
         let again = &load(&save(&output, "trace", exporter.finish().0))[0];
         prop_assert_eq!(lines(again), lines(original));
     }
+}
+
+#[test]
+fn waves_instructions_and_occupancy_survive() {
+    let process = Process { pid: 7, ..Process::default() };
+    let mut exporter = PerfettoExporter::new(&process, Vec::new(), Settings::default());
+    let mut written = vec![format!("{process:?}")];
+    let mut write = |event: &Event<'_>| {
+        written.extend(describe(event));
+        exporter.accept(event);
+    };
+    let known = Location::new(Place {
+        frames: vec![Frame { function: None, line: Some((Name::new("k.hip"), 5)) }],
+        instruction: Some(Name::new("s_waitcnt vmcnt(0)")),
+        address: Some((1, 0x40)),
+    });
+    let code = [(known, "OTHER"), (Location::new(Place::default()), "VALU")];
+    // Enough to span chunks. Waves of one slot overlap, and so do instructions.
+    for index in 0..400_u64 {
+        let (gpu, engine, start) = (GpuId(index as u32 / 200), index as u8 % 3, 1000 + index * 10);
+        let instruction = |step: u64| Instruction {
+            location: code[step as usize % 2].0.clone(),
+            kind: code[step as usize % 2].1,
+            interval: Interval::new(start + step, start + step + step % 3),
+            start_cycle: step as i64 - 4,
+            cycles: step as u32,
+            stall_cycles: step as u32 / 2,
+        };
+        let (dispatch_id, kernel) = (index / 100, Some(Name::new("gemm")));
+        let (fitted, partial) = (dispatch_id == 1, dispatch_id == 2);
+        write(&Event::Wave(&Wave {
+            dispatch: TracedDispatch { gpu, dispatch_id, kernel, fitted, partial }.into(),
+            engine,
+            cu: 9,
+            simd: index as u8 % 2,
+            slot: 4,
+            interval: Interval::new(start, start + 200),
+            start_cycle: -4,
+            cycles: index,
+            instructions: (0..index % 150).map(instruction).collect(),
+        }));
+        write(&Event::Occupancy(&Occupancy {
+            gpu,
+            engine,
+            time: Timestamp(start),
+            waves: index as u32,
+        }));
+    }
+    written.sort();
+    let read = &load(&save(&TempDir::new().unwrap(), "trace", exporter.finish().0))[0];
+    assert_eq!(read.summary().warnings, [""; 0]);
+    assert!(lines(read) == written);
 }
 
 /// Starts a segment after each chunk, and drops the chunk whose number is `dropped`.

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use roctap_integration::command::{roctap, run, succeed, trace};
+use roctap_integration::command::{roctap, run, succeed, trace, within};
 use roctap_integration::{perfetto, shared};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 fn stats(input: &Path) -> Value {
     let folder = input.parent().unwrap();
@@ -59,6 +59,33 @@ fn names_the_hottest_place_of_real_samples() {
         "{}",
         stats["samples"]
     );
+}
+
+#[test]
+fn a_converted_thread_trace_has_the_stalls_of_its_recording() {
+    let path = "recordings/att/wave-gfx950-gemm/ui_output_agent_32617_dispatch_3";
+    let Some(recording) = shared("stats of a thread trace", path) else { return };
+    let folder = tempfile::tempdir().unwrap();
+    succeed(roctap(folder.path()).arg("convert").arg(&recording));
+    let (original, again) = (stats(&recording), stats(&trace(folder.path())));
+    assert!(!rows(&original, "stalls").is_empty());
+    assert_eq!(again["stalls"], original["stalls"]);
+}
+
+#[test]
+fn a_job_may_have_more_processes_than_the_limit_on_open_files() {
+    let folder = tempfile::tempdir().unwrap();
+    // A text of this length goes to a temporary file.
+    let message = json!({"key": 1, "value": "x".repeat(300_000)});
+    let process = |pid| json!({"metadata": {"pid": pid}, "strings": {"marker_api": [message]}});
+    let job = json!({"rocprofiler-sdk-tool": Vec::from_iter((1..=40).map(process))});
+    fs::write(folder.path().join("job.json"), job.to_string()).unwrap();
+    let mut command = within(
+        "prlimit --nofile=20:200",
+        roctap(folder.path()).args(["stats", "--json", "job.json"]),
+    );
+    let stats = serde_json::from_str(&succeed(&mut command).stdout).unwrap();
+    assert_eq!(rows(&stats, "processes").len(), 40);
 }
 
 #[test]

@@ -6,8 +6,10 @@ mod split;
 mod tables;
 
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
+use std::time::Duration;
 
 use header::Column;
 pub(crate) use header::{Header, Layout};
@@ -16,18 +18,26 @@ use crate::Error;
 use crate::input::{Input, Progress, for_each_file};
 use crate::store::Store;
 
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
+
 /// Reads the tables of one run: those of calls on one thread, and the rest on another.
 pub(crate) fn load(paths: &[PathBuf], progress: Progress<'_>) -> Result<Store, Error> {
-    let (sender, receiver) = mpsc::channel();
+    // Nothing is sent: the channel closes when both threads have ended.
+    let (working, ended) = mpsc::channel::<()>();
+    let done = [const { AtomicU64::new(0) }; 2];
     let [host, rest] = thread::scope(|scope| {
-        let threads = [(0, sender.clone()), (1, sender)].map(|(side, sender)| {
-            let is_wanted = move |layout| (layout == Layout::Calls) == (side == 0);
-            scope.spawn(move || read(paths, is_wanted, &|bytes| _ = sender.send((side, bytes))))
+        let threads = [(0, working.clone()), (1, working)].map(|(side, working)| {
+            let (is_wanted, done) =
+                (move |layout| (layout == Layout::Calls) == (side == 0), &done[side]);
+            scope.spawn(move || {
+                let _working = working;
+                read(paths, is_wanted, &|bytes| done.store(bytes, Relaxed))
+            })
         });
-        let mut done = [0; 2];
-        for (side, bytes) in receiver {
-            done[side] = bytes;
-            progress(done[0] + done[1]);
+        let mut is_read = false;
+        while !is_read {
+            is_read = ended.recv_timeout(PROGRESS_INTERVAL) != Err(RecvTimeoutError::Timeout);
+            progress(done.iter().map(|bytes| bytes.load(Relaxed)).sum());
         }
         threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
     });
@@ -97,7 +107,8 @@ pub(crate) fn prefix(path: &Path) -> Option<&str> {
         "agent_info",
     ];
     let name = path.file_name()?.to_str()?;
-    let stem = name.strip_suffix(".gz").unwrap_or(name).strip_suffix(".csv")?;
+    let (stem, _) = (name.strip_suffix(".gz").unwrap_or(name).rsplit_once('.'))
+        .filter(|(_, extension)| extension.eq_ignore_ascii_case("csv"))?;
     let (ending, rest) = ENDINGS.iter().find_map(|end| Some((*end, stem.strip_suffix(end)?)))?;
     // An API's name precedes its ending.
     Some(if ending == ENDINGS[0] { rest.trim_end_matches(|letter| letter != '_') } else { rest })

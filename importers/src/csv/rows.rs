@@ -50,7 +50,8 @@ pub(super) fn for_each_row(
         }
         let result = split(row, header.separator, free_text, &mut starts)
             .and_then(|()| take(&Fields { header, row, starts: &starts, unterminated }));
-        let fault = result.err().filter(|_| !is_filler(row, header));
+        let fault =
+            result.err().filter(|_| !is_filler(row, header)).map(|fault| explained(fault, row));
         if unterminated {
             let cut = || cut_off(input.path, format_args!("in line {}", input.line_at(0)));
             return Ok((fault.is_some() || input.is_torn()).then(cut));
@@ -74,6 +75,23 @@ pub(super) fn for_each_row(
             }
         }
     }
+}
+
+/// A number such as `"1,100"` misleads the split, so that the fault shows in some other field.
+#[cold]
+fn explained(fault: Fault, row: &[u8]) -> Fault {
+    let is_grouped = |text: &&[u8]| {
+        let mut groups = text.split(|byte| *byte == b',');
+        text.contains(&b',')
+            && groups.clone().flatten().all(u8::is_ascii_digit)
+            && groups.next().is_some_and(|first| (1..=3).contains(&first.len()))
+            && groups.all(|group| group.len() == 3)
+    };
+    row.split(|byte| *byte == b'"').find(is_grouped).map_or(fault, |number| {
+        let number = String::from_utf8_lossy(&number[..number.len().min(60)]);
+        format!("the number {number} has separators between its digits; save it without them")
+            .into()
+    })
 }
 
 /// An empty row, or the header again.

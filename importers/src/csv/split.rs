@@ -5,22 +5,23 @@
 //! its left and right are counted off from the ends of the row, and what remains is the text.
 
 use memchr::memmem;
+use wide::u8x32;
 
 use super::rows::Fault;
 
-/// The places of `separator` in eight bytes, as their top bits. Fields are too short for `memchr`.
+const WORD_BYTES: usize = 32;
+
+/// A bit for each place of `separator`. Fields are too short for `memchr`.
 #[inline]
-fn separators(word: [u8; 8], separator: u8) -> u64 {
-    const LOW: u64 = u64::from_ne_bytes([0x7f; 8]);
-    let differences = u64::from_le_bytes(word) ^ u64::from_ne_bytes([separator; 8]);
-    !(((differences & LOW) + LOW) | differences | LOW)
+fn separators(word: [u8; WORD_BYTES], separator: u8) -> u32 {
+    u8x32::from_array(word).simd_eq(u8x32::splat(separator)).to_bitmask()
 }
 
 /// Fills `starts` with the places after the first separators. Returns whether there are enough.
 #[inline]
 fn split_left(row: &[u8], separator: u8, starts: &mut [usize]) -> bool {
     let mut starts = starts.iter_mut().peekable();
-    let (words, rest) = row.as_chunks::<8>();
+    let (words, rest) = row.as_chunks::<WORD_BYTES>();
     for (index, word) in words.iter().enumerate() {
         if starts.peek().is_none() {
             return true;
@@ -29,7 +30,7 @@ fn split_left(row: &[u8], separator: u8, starts: &mut [usize]) -> bool {
         while found != 0
             && let Some(start) = starts.next()
         {
-            *start = index * 8 + found.trailing_zeros() as usize / 8 + 1;
+            *start = index * WORD_BYTES + found.trailing_zeros() as usize + 1;
             found &= found - 1;
         }
     }
@@ -41,17 +42,17 @@ fn split_left(row: &[u8], separator: u8, starts: &mut [usize]) -> bool {
 #[inline]
 fn split_right(row: &[u8], from: usize, separator: u8, starts: &mut [usize]) -> bool {
     let mut starts = starts.iter_mut().rev().peekable();
-    let (rest, words) = row[from..].as_rchunks::<8>();
+    let (rest, words) = row[from..].as_rchunks::<WORD_BYTES>();
     for (index, word) in words.iter().enumerate().rev() {
         if starts.peek().is_none() {
             return true;
         }
-        let mut found = separators(*word, separator).swap_bytes();
+        let mut found = separators(*word, separator);
         while found != 0
             && let Some(start) = starts.next()
         {
-            *start = from + rest.len() + index * 8 + 8 - found.trailing_zeros() as usize / 8;
-            found &= found - 1;
+            *start = from + rest.len() + index * WORD_BYTES + found.ilog2() as usize + 1;
+            found ^= 1 << found.ilog2();
         }
     }
     let mut found = (from..from + rest.len()).rev().filter(|at| row[*at] == separator);

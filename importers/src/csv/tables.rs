@@ -288,7 +288,7 @@ impl Reader {
         if text.is_empty() || text.starts_with(b"CPU") {
             return Ok(AgentId::default());
         }
-        let key = sdk_names::agent_key(text)
+        let key = sdk_names::agent_key(text.strip_suffix(b".0").unwrap_or(text))
             .ok_or_else(|| wrong(column, &row.text(column), "names no agent"))?;
         Ok(self.store.agents.id(key))
     }

@@ -17,7 +17,7 @@ const PROCESSES: &str = "rocprofiler-sdk-tool";
 
 /// Whether a file begins as rocprofv3's output does, or as an excerpt of its samples.
 pub(crate) fn recognise(head: &[u8]) -> bool {
-    let keys = [PROCESSES, "pc_sample_host_trap", "pc_sample_stochastic", "record"];
+    let keys = [PROCESSES, "pc_sample_host_trap", "pc_sample_stochastic", "record", "inst_index"];
     let Some(members) = head.trim_ascii_start().strip_prefix(b"{") else { return false };
     keys.iter().any(|key| members.trim_ascii_start().starts_with(format!("\"{key}\"").as_bytes()))
 }

@@ -164,8 +164,7 @@ impl Stream<'_> {
         Ok(result)
     }
 
-    /// Mends what rocprofv3 writes although it is not JSON: a counter that is no finite number,
-    /// and a marker's text that is not UTF-8.
+    /// Mends the whole window, so that a record is not parsed again for each of its faults.
     #[cold]
     fn recover(&mut self, error: &serde_json::Error) -> Result<(), Stop> {
         let window = self.input.window();
@@ -174,24 +173,40 @@ impl Stream<'_> {
         let at = (lines.map(<[u8]>::len).sum::<usize>() + error.column()).saturating_sub(1);
         let at = at.min(window.len());
         if error.is_syntax() {
-            if let Some(word) =
-                ["NaN", "Infinity"].iter().find(|word| window[at..].starts_with(word.as_bytes()))
-            {
-                let sign = usize::from(window[..at].ends_with(b"-"));
-                if window[..at - sign].trim_ascii_end().ends_with(b":") {
-                    self.input.replace(at - sign..at + word.len(), b"null");
-                    return Ok(());
-                }
-            }
-            if let std::borrow::Cow::Owned(mended) = String::from_utf8_lossy(&window[..at]) {
-                self.input.replace(0..at, mended.as_bytes());
+            // The window may end inside a character.
+            let whole = window.iter().rposition(u8::is_ascii).map_or(0, |last| last + 1);
+            let mended = mended(&window[..whole]);
+            if mended != window[..whole] {
+                self.input.replace(0..whole, &mended);
                 return Ok(());
             }
-            if window.len() - at < "Infinity".len() && self.input.extend()? {
+            if at + "Infinity".len() > whole && self.input.extend()? {
                 return Ok(());
             }
         }
         let message = error.to_string();
         Err(self.fail(at, message.rsplit_once(" at line ").map_or(&*message, |(cause, _)| cause)))
     }
+}
+
+/// Without what rocprofv3 writes although it is not JSON: a counter that is no finite number, and
+/// a marker's text that is not UTF-8. `text` begins outside a string.
+fn mended(text: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(text);
+    let (mut rest, mut mended, mut in_string) = (text.as_bytes(), Vec::new(), false);
+    while let Some(&byte) = rest.first() {
+        let strip = |word: &str| rest.strip_prefix(word.as_bytes());
+        if !in_string
+            && let Some(after) =
+                ["NaN", "-NaN", "Infinity", "-Infinity"].into_iter().find_map(strip)
+        {
+            mended.extend_from_slice(b"null");
+            rest = after;
+            continue;
+        }
+        let (taken, after) = rest.split_at(if byte == b'\\' { rest.len().min(2) } else { 1 });
+        mended.extend_from_slice(taken);
+        (rest, in_string) = (after, in_string != (byte == b'"'));
+    }
+    mended
 }

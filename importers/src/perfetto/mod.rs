@@ -3,6 +3,7 @@
 mod process;
 mod sequence;
 mod slices;
+mod waves;
 
 use std::path::{Path, PathBuf};
 

@@ -16,7 +16,7 @@ use roctap_timeline::{
 use super::sequence::Sequence;
 use super::slices::{Owner, Slice, Slices};
 use crate::sdk_names;
-use crate::store::{AgentKey, CounterRow, SampleRow, Store, index_for};
+use crate::store::{AgentKey, CounterRow, OccupancyRow, SampleRow, Store, index_for};
 
 #[derive(Default)]
 struct Track {
@@ -162,6 +162,11 @@ impl Reader {
         } else if let Some((number, Some(name))) = numbered(name, "Stream ") {
             setting.stream_names.insert(StreamId(number), Name::new(name));
         }
+        for (place, prefix) in
+            owner.seat.iter_mut().zip(["Shader engine ", "CU ", "SIMD ", "Wave "])
+        {
+            *place = numbered(name, prefix).map_or(*place, |(number, _)| number);
+        }
         owner.starts_and_stops = name == "Start/stop ranges";
         let track = self.tracks.entry(descriptor.uuid()).or_default();
         (track.owner, track.name) = (owner, name.into());
@@ -214,6 +219,14 @@ impl Reader {
             }
             Some(Type::Counter) if self.segment.is_none() => {
                 return self.slices.store.leave_out("point of a counter track", 1);
+            }
+            Some(Type::Counter) if track.name == "Resident waves" => {
+                self.slices.store.waves.occupancy.push(OccupancyRow {
+                    time,
+                    gpu: track.owner.gpu.unwrap_or(0),
+                    waves: event.counter_value() as u32,
+                    engine: track.owner.seat[0].into(),
+                });
             }
             // roctap's other counters follow from the slices.
             Some(Type::Counter) if let Some(value) = event.double_counter_value => {

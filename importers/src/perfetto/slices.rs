@@ -3,10 +3,11 @@
 use foldhash::HashMap;
 use roctap_timeline::{Category, CopyDirection, Name, Oddity, Registers, Value};
 
+use super::waves;
 use crate::sdk_names;
 use crate::store::{
-    AgentId, AgentKey, AllocationRow, Function, HostRow, Role, Store, UNKNOWN, WorkRow, index_for,
-    kernel_symbol,
+    AgentId, AgentKey, AllocationRow, Function, HostRow, Role, Seat, Store, UNKNOWN, WorkRow,
+    index_for, kernel_symbol,
 };
 
 /// Arguments that become fields of a row.
@@ -21,6 +22,7 @@ pub(super) struct Owner {
     pub(super) thread: u32,
     pub(super) gpu: Option<u32>,
     pub(super) starts_and_stops: bool,
+    pub(super) seat: Seat,
 }
 
 pub(super) struct Slice {
@@ -35,11 +37,11 @@ pub(super) struct Slice {
 }
 
 impl Slice {
-    fn get(&self, key: &str) -> Option<&Value> {
+    pub(super) fn get(&self, key: &str) -> Option<&Value> {
         self.arguments.iter().find(|(name, _)| name.as_str() == key).map(|(_, value)| value)
     }
 
-    fn number(&self, key: &str) -> Option<u64> {
+    pub(super) fn number(&self, key: &str) -> Option<u64> {
         match *self.get(key)? {
             Value::Unsigned(number) | Value::Pointer(number) => Some(number),
             Value::Signed(number) => number.try_into().ok(),
@@ -47,11 +49,11 @@ impl Slice {
         }
     }
 
-    fn small(&self, key: &str) -> Option<u32> {
+    pub(super) fn small(&self, key: &str) -> Option<u32> {
         self.number(key)?.try_into().ok()
     }
 
-    fn text(&self, key: &str) -> Option<&Name> {
+    pub(super) fn text(&self, key: &str) -> Option<&Name> {
         if let Value::Text(text) = self.get(key)? { Some(text) } else { None }
     }
 
@@ -75,11 +77,12 @@ pub(super) struct Slices {
     pub(super) store: Store,
     is_roctaps: bool,
     symbols: HashMap<(Name, Option<Registers>), u32>,
+    code: waves::Code,
 }
 
 impl Slices {
     pub(super) fn new(store: Store, is_roctaps: bool) -> Self {
-        Self { store, is_roctaps, symbols: HashMap::default() }
+        Self { store, is_roctaps, ..Self::default() }
     }
 
     pub(super) fn add(&mut self, slice: &Slice, owner: Owner) {
@@ -97,8 +100,9 @@ impl Slices {
             (Some(Category::MarkerApi), _) if slice.instant || !slice.name.starts_with("roctx") => {
                 self.marker(slice, owner)
             }
-            (Some(Category::Wave | Category::Instruction), _) => {
-                self.store.leave_out("slice of a thread trace", 1)
+            (Some(Category::Wave), _) => waves::add_wave(&mut self.store, slice, owner),
+            (Some(Category::Instruction), _) => {
+                waves::add_instruction(&mut self.store, &mut self.code, slice, owner)
             }
             (Some(api), _) => self.call(Role::Call(api), slice, owner),
             (None, "roctap") => self.store.add_notice(

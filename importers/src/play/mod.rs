@@ -12,7 +12,7 @@ pub(crate) use thread_traces::ThreadTrace;
 use crate::Error;
 use crate::store::{
     AllocationRow, CounterRow, Details, Gpus, HostRow, Role, SampleRow, Setting, Sorted, Store,
-    Tables, WorkRow, first_moment,
+    StoredWaves, Tables, WorkRow, first_moment,
 };
 
 /// The events of one process: read, checked and sorted. Most of a large one is in temporary files.
@@ -31,6 +31,7 @@ pub struct Loaded {
     samples: Sorted<SampleRow>,
     sampled: HashMap<u64, (u64, u64)>,
     thread_traces: thread_traces::ThreadTraces,
+    waves: StoredWaves,
 }
 
 /// What was read.
@@ -73,6 +74,7 @@ impl Loaded {
             samples: rows.samples.finish()?,
             sampled: rows.sampled,
             thread_traces: Default::default(),
+            waves: store.waves.finish()?,
             setting,
             tables,
             host,

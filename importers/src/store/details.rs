@@ -121,8 +121,8 @@ impl Details {
     }
 }
 
-/// An event's argument keys are static, so each distinct one is kept until the program ends.
-fn lasting(key: &str) -> &'static str {
+/// Some texts of events are static, so each distinct one is kept until the program ends.
+pub(crate) fn lasting(key: &str) -> &'static str {
     static KEYS: LazyLock<Mutex<HashSet<&'static str>>> = LazyLock::new(Mutex::default);
     let mut keys = KEYS.lock().unwrap_or_else(PoisonError::into_inner);
     match keys.get(key) {

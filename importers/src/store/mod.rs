@@ -1,17 +1,19 @@
 //! What every format is read into: the records of one process, in any order and bounded memory.
 
 mod agents;
+mod block;
 mod details;
 mod rows;
 mod sort;
 mod spill;
+mod waves;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use agents::{Agent, AgentId, AgentKey, Agents, Gpus};
-pub(crate) use details::{Details, DetailsId, DetailsReader};
+pub(crate) use details::{Details, DetailsId, DetailsReader, lasting};
 use foldhash::HashMap;
 use roctap_timeline::{
     Category, ClockPair, CopyDirection, Gpu, KernelSymbol, Location, Name, Process, Registers,
@@ -19,6 +21,7 @@ use roctap_timeline::{
 };
 pub(crate) use rows::*;
 pub(crate) use sort::{Cursor, Row, Sorted, Sorter};
+pub(crate) use waves::{OccupancyRow, Seat, StoredWaves, WaveRow, Waves};
 
 /// Beyond this many sampled dispatches, a sample joins its kernel only while that runs.
 const MOST_SAMPLED_DISPATCHES: usize = 900_000;
@@ -125,6 +128,7 @@ pub(crate) struct Store {
     pub(crate) details: Details,
     pub(crate) warnings: Vec<String>,
     pub(crate) rows: Rows,
+    pub(crate) waves: Waves,
     /// Counts the records that roctap has no event for, by kind.
     pub(crate) left_out: BTreeMap<String, u64>,
     function_indices: HashMap<Function, u32>,

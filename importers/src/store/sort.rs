@@ -7,12 +7,13 @@ use std::thread::JoinHandle;
 
 use bytemuck::Pod;
 
+use super::block;
 use super::spill::Spill;
 use crate::Error;
 
 const RUN_BYTES: usize = if cfg!(test) { 4 << 10 } else { 4 << 20 };
 /// What is in memory of each run that is being merged.
-const BLOCK_BYTES: usize = RUN_BYTES >> 7;
+const BLOCK_BYTES: usize = if cfg!(test) { 100 } else { 32 << 10 };
 
 pub(crate) trait Row: Pod + Send {
     /// Rows with equal keys keep their order.
@@ -60,7 +61,10 @@ impl<R: Row> Sorter<R> {
     fn wait(&mut self) -> (Sorted<R>, Vec<R>) {
         match self.earlier.take() {
             Some(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            None => (Sorted { spill: Spill::default(), runs: Vec::new() }, Vec::new()),
+            None => (
+                Sorted { spill: Spill::default(), blocks: Vec::new(), runs: Vec::new() },
+                Vec::new(),
+            ),
         }
     }
 }
@@ -82,8 +86,10 @@ fn sort_nearly_sorted<R: Row>(rows: &mut [R]) {
 
 pub(crate) struct Sorted<R> {
     spill: Spill,
-    /// Each run's first row and place.
-    runs: Vec<(R, Range<u64>)>,
+    /// The place of each block, and its number of rows.
+    blocks: Vec<(Range<u64>, usize)>,
+    /// Each run's first row and blocks.
+    runs: Vec<(R, Range<usize>)>,
 }
 
 impl<R: Row> Sorted<R> {
@@ -91,9 +97,15 @@ impl<R: Row> Sorted<R> {
     fn add_run(&mut self, rows: &mut Vec<R>) {
         sort_nearly_sorted(rows);
         if let Some(&first) = rows.first() {
-            let start = self.spill.len();
-            self.spill.append(bytemuck::cast_slice(rows));
-            self.runs.push((first, start..self.spill.len()));
+            let (first_block, mut packed) = (self.blocks.len(), Vec::new());
+            for rows in rows.chunks(BLOCK_BYTES.div_ceil(size_of::<R>())) {
+                let start = self.spill.len();
+                packed.clear();
+                block::pack(rows, &mut packed);
+                self.spill.append(&packed);
+                self.blocks.push((start..self.spill.len(), rows.len()));
+            }
+            self.runs.push((first, first_block..self.blocks.len()));
         }
         rows.clear();
     }
@@ -103,10 +115,12 @@ impl<R: Row> Sorted<R> {
     }
 
     pub(crate) fn cursor(&self) -> Result<Cursor<'_, R>, Error> {
-        let unread = |(_, bytes): &(R, Range<u64>)| Run { unread: bytes.clone(), ..Run::default() };
+        let unread =
+            |(_, blocks): &(R, Range<usize>)| Run { unread: blocks.clone(), ..Run::default() };
         let firsts = self.runs.iter().enumerate();
         let mut cursor = Cursor {
-            spill: &self.spill,
+            sorted: self,
+            packed: Vec::new(),
             current: Run::default(),
             current_index: 0,
             runs: self.runs.iter().map(unread).collect(),
@@ -119,7 +133,8 @@ impl<R: Row> Sorted<R> {
 
 /// Goes through sorted rows.
 pub(crate) struct Cursor<'a, R> {
-    spill: &'a Spill,
+    sorted: &'a Sorted<R>,
+    packed: Vec<u8>,
     /// The run with the least row, taken out of `runs`.
     current: Run<R>,
     current_index: usize,
@@ -131,7 +146,7 @@ pub(crate) struct Cursor<'a, R> {
 struct Run<R> {
     block: Vec<R>,
     next: usize,
-    unread: Range<u64>,
+    unread: Range<usize>,
 }
 
 impl<R> Default for Run<R> {
@@ -185,11 +200,13 @@ impl<R: Row> Cursor<'_, R> {
 
     fn refill(&mut self) -> Result<(), Error> {
         let Run { block, next, unread } = &mut self.current;
-        if *next == block.len() && !unread.is_empty() {
-            let left = (unread.end - unread.start) as usize / size_of::<R>();
-            block.resize(left.min(BLOCK_BYTES.div_ceil(size_of::<R>())), R::zeroed());
-            self.spill.read(unread.start, bytemuck::cast_slice_mut(block))?;
-            unread.start += size_of_val(block.as_slice()) as u64;
+        if *next == block.len()
+            && let Some(index) = unread.next()
+        {
+            let (bytes, rows) = &self.sorted.blocks[index];
+            self.packed.resize((bytes.end - bytes.start) as usize, 0);
+            self.sorted.spill.read(bytes.start, &mut self.packed)?;
+            block::unpack(&self.packed, *rows, block);
             *next = 0;
         }
         Ok(())

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
 use crate::Error;
 
 const MOST_IN_MEMORY: usize = 256 << 10;
@@ -15,6 +17,13 @@ pub(crate) struct Spill {
     in_file: u64,
     tail: Vec<u8>,
     failure: Option<io::Error>,
+}
+
+/// Each process of a recording holds a few, and the usual limit of 1,024 is too low for a large job.
+fn temporary_file() -> io::Result<File> {
+    let Rlimit { maximum, .. } = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+    tempfile::tempfile()
 }
 
 impl Spill {
@@ -36,7 +45,7 @@ impl Spill {
     fn write(&mut self, bytes: &[u8]) -> io::Result<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            None => self.file.insert(tempfile::tempfile()?),
+            None => self.file.insert(temporary_file()?),
         };
         file.write_all(&self.tail)?;
         file.write_all(bytes)

@@ -61,6 +61,21 @@ fn the_tables_of_a_run_are_joined() {
 }
 
 #[test]
+fn an_extension_in_capitals_and_an_agent_saved_as_a_float_change_nothing() {
+    let run = |extension: &str, kernels: &str| {
+        let names = ["hip_api_trace", "kernel_trace", "agent_info"]
+            .map(|table| format!("a_{table}.{extension}"));
+        let files = [
+            (&*names[0], HIP.as_bytes()),
+            (&names[1], kernels.as_bytes()),
+            (&names[2], AGENTS.as_bytes()),
+        ];
+        import(folder(&files).path()).unwrap()
+    };
+    assert_eq!(run("CSV", &KERNELS.replace("\"Agent 2\"", "2.0")), run("csv", KERNELS));
+}
+
+#[test]
 fn without_the_agent_file_a_gpu_keeps_its_recorded_name() {
     let expected =
         ["process 12 12", "gpu 0 Agent 2", "kernel add<1, 2>(int, int) 64x2x1 2000..2500 gpu 0"];
@@ -137,7 +152,12 @@ fn an_error_names_file_line_and_cause() {
             "line 3: Start_Timestamp \"1.55E+15\" has lost its digits to a spreadsheet",
         ),
         ("1100", "soon", "line 3: Start_Timestamp \"soon\" is not a whole number"),
-        ("1100", "\"1,100\"", "line 3: a number has separators between its digits"),
+        ("1100", "\"1,100\"", "line 3: the number 1,100 has separators between its digits"),
+        (
+            ",7,3,1300",
+            ",\"1,007\",3,\"1,300\"",
+            "line 2: the number 1,007 has separators between its digits",
+        ),
         ("1100", "1,100", "line 3: the row has 8 fields, but the header has 7"),
         ("7,7,3", "\"7\",7,7,3", "line 2: the row has more fields than the header's 7"),
         (",1300", "", "line 2: the row has 6 fields, but the header has 7"),

@@ -69,7 +69,7 @@ fn a_loaded_run_knows_its_span_and_progress_rises_to_its_size() {
         (Some(roctap_timeline::Interval::new(1100, 2500)), 3)
     );
     let reports = reports.into_inner();
-    assert!(reports.is_sorted() && reports.len() > 2, "{reports:?}");
+    assert!(reports.is_sorted() && reports.len() > 1, "{reports:?}");
     assert_eq!(reports.last(), Some(&((HIP.len() + KERNELS.len()) as u64)));
 }
 

@@ -101,6 +101,12 @@ fn each_process_of_a_file_is_read_wherever_the_window_ends() {
 }
 
 #[test]
+fn an_excerpt_of_one_sample_is_read_with_its_keys_sorted() {
+    let sample = &process(7)["buffer_records"]["pc_sample_host_trap"][0];
+    assert_eq!(import_file("r.json", sample.to_string()).unwrap()[1..], ["sample 210 Unknown ?"]);
+}
+
+#[test]
 fn what_rocprofv3_writes_beyond_json_is_read() {
     for word in ["NaN", "Infinity", "-Infinity"] {
         let lines = import_file("r.json", document().replace("1.5", word)).unwrap();
@@ -114,6 +120,18 @@ fn what_rocprofv3_writes_beyond_json_is_read() {
             .unwrap()
             .contains(&"PushPop step \"\u{fffd}\" 100..140".into())
     );
+}
+
+/// Mending them one by one would take many minutes.
+#[test]
+fn a_record_may_be_full_of_what_is_not_json() {
+    let values =
+        r#"NaN,"note":["é",-Infinity]},{"counter_id":{"handle":3},"value":"#.repeat(50_000);
+    let text = document().replace("1.5", &(values + "1.5")).replace("tick", r#"\":NaN"#);
+    let latin1: Vec<u8> = text.chars().map(|letter| letter as u8).collect();
+    let lines = import_file("r.json", latin1).unwrap();
+    assert!(lines.contains(&"mark \":NaN 130".into()), "{lines:?}");
+    assert!(lines.concat().contains("left out (counter without a finite value)"));
 }
 
 #[test]

@@ -80,6 +80,7 @@ pub(super) fn play(loaded: &Loaded, sink: impl Sink) -> Result<(), Error> {
     for traced in &loaded.thread_traces.alone {
         traced.play(&mut player.timeline)?;
     }
+    loaded.waves.play(|event| player.timeline.emit(event))?;
     player.end();
     Ok(())
 }
