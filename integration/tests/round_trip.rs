@@ -143,7 +143,7 @@ proptest! {
 
 #[test]
 fn waves_instructions_and_occupancy_survive() {
-    let process = Process { pid: 7, ..Process::default() };
+    let process = Process { pid: 7, name: "train".into(), ..Process::default() };
     let mut exporter = PerfettoExporter::new(&process, Vec::new(), Settings::default());
     let mut written = vec![format!("{process:?}")];
     let mut write = |event: &Event<'_>| {
@@ -190,7 +190,9 @@ fn waves_instructions_and_occupancy_survive() {
     written.sort();
     let read = &load(&save(&TempDir::new().unwrap(), "trace", exporter.finish().0))[0];
     assert_eq!(read.summary().warnings, [""; 0]);
-    assert!(lines(read) == written);
+    let read = lines(read);
+    assert_eq!(read.len(), written.len());
+    read.iter().zip(&written).for_each(|(read, written)| assert_eq!(read, written));
 }
 
 /// Starts a segment after each chunk, and drops the chunk whose number is `dropped`.
