@@ -1,4 +1,5 @@
-//! Queues. They have no ring buffer: the doorbell is given the packet's address.
+//! Queues. Our kernels use no ring buffer: the doorbell is given the packet's address. The SDK's own
+//! packets all land in one slot, since the write index stays 0, and complete at once.
 
 use std::ffi::c_void;
 use std::ptr::NonNull;
@@ -11,6 +12,8 @@ use super::tables::{CORE, core};
 use super::{SUCCESS, Status, agents};
 
 const KERNEL_DISPATCH: u16 = 2;
+/// The low byte of `setup` in the packet that announces a kernel to PC sampling. It has no signal.
+const INTERCEPT_MARKER: u8 = 0xfe;
 
 type Writer = unsafe extern "C" fn(*const Packet, usize);
 type Interceptor = extern "C" fn(*const Packet, u64, u64, *mut c_void, Writer);
@@ -34,7 +37,8 @@ pub(super) struct Packet {
 #[repr(C)]
 #[derive(Default)]
 pub(super) struct Queue {
-    type_and_ring: [u64; 2],
+    type_and_features: u64,
+    ring: *mut Packet,
     doorbell: *mut Signal,
     size: u64,
     id: u64,
@@ -70,17 +74,21 @@ pub(super) fn submit(dispatch: &Dispatch) -> Option<Ticket> {
 }
 
 /// # Safety
-/// Both are valid.
+/// The queue is valid, and so is the packet unless it is null.
 pub(super) unsafe fn ring(queue: *const Queue, packet: *const Packet) {
     unsafe extern "C" fn write(packets: *const Packet, count: usize) {
         // SAFETY: the SDK passes that many.
         let packets = unsafe { std::slice::from_raw_parts(packets, count) };
-        let kernel = packets.iter().find(|packet| packet.header & 0xff == KERNEL_DISPATCH);
-        signals::note_submitted(kernel.and_then(|kernel| kernel.completion));
+        let for_gpu = packets.iter().filter(|packet| packet.setup as u8 != INTERCEPT_MARKER);
+        signals::note_submitted(for_gpu.filter_map(|packet| packet.completion));
     }
-    // SAFETY: the caller's promise.
-    if let Some((intercept, data)) = unsafe { (*queue).interceptor } {
-        intercept(packet, 1, 0, data, write);
+    // SAFETY: the caller's promise; the SDK waits for the signal of the packet in the slot.
+    unsafe {
+        if packet.is_null() {
+            (*(*queue).ring).completion.inspect(|signal| signals::subtract(signal.as_ref(), 1));
+        } else if let Some((intercept, data)) = (*queue).interceptor {
+            intercept(packet, 1, 0, data, write);
+        }
     }
 }
 
@@ -96,7 +104,8 @@ pub(super) extern "C" fn queue_create(
 ) -> Status {
     static QUEUES: AtomicU64 = AtomicU64::new(1);
     let id = QUEUES.fetch_add(1, Ordering::Relaxed);
-    *created = Box::into_raw(Box::new(Queue { size: size.into(), id, ..Queue::default() }));
+    let ring = Box::into_raw(Box::default());
+    *created = Box::into_raw(Box::new(Queue { ring, size: size.into(), id, ..Queue::default() }));
     // SAFETY: the queue was just made, and is never freed.
     unsafe { (**created).doorbell = Box::into_raw(Box::new(Signal::doorbell(created.cast()))) };
     SUCCESS

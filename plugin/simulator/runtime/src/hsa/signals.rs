@@ -1,7 +1,8 @@
 //! Signals, which carry the completion of kernels and copies to the SDK.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -13,6 +14,9 @@ use super::{SUCCESS, Status};
 
 type Handler = extern "C" fn(i64, *mut c_void) -> bool;
 
+/// Those of a kernel or copy and of the packets around it, in order.
+type Signals = Vec<NonNull<Signal>>;
+
 /// `amd_signal_t`, whose times the SDK touches itself. The handler takes its unused words, and is
 /// set before the work is submitted.
 #[repr(C)]
@@ -20,7 +24,8 @@ type Handler = extern "C" fn(i64, *mut c_void) -> bool;
 pub(super) struct Signal {
     kind: i64,
     value: AtomicI64,
-    event: [u64; 2],
+    /// When the handler is called: a condition, and the value to compare with.
+    trigger: Cell<(u32, i64)>,
     times: Cell<[u64; 2]>,
     handler: Cell<Option<Handler>>,
     data: Cell<*mut c_void>,
@@ -36,29 +41,47 @@ impl Signal {
 }
 
 thread_local! {
-    static SUBMITTED: Cell<Option<NonNull<Signal>>> = const { Cell::new(None) };
+    /// Empty between submissions. It has no destructor, since exit handlers submit work too.
+    static SUBMITTED: ManuallyDrop<RefCell<Signals>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
 static PROCESS: LazyLock<u32> = LazyLock::new(std::process::id);
 
-/// The signal of the work that `submit` hands to the GPU, if the SDK gave it one.
+/// The signals of the work that `submit` hands to the GPU, if the SDK gave it any.
 pub(super) fn submitted_by(submit: impl FnOnce()) -> Option<Ticket> {
     submit();
-    SUBMITTED.take().map(|signal| Ticket(signal.cast()))
+    let signals =
+        Some(SUBMITTED.with(|signals| signals.take())).filter(|signals| !signals.is_empty())?;
+    Some(Ticket(NonNull::from(Box::leak(Box::new(signals))).cast()))
 }
 
-pub(super) fn note_submitted(signal: Option<NonNull<Signal>>) {
-    SUBMITTED.set(signal);
+pub(super) fn note_submitted(signals: impl IntoIterator<Item = NonNull<Signal>>) {
+    SUBMITTED.with(|submitted| submitted.borrow_mut().extend(signals));
 }
 
 /// # Safety
 /// The ticket is from `submitted_by`.
 pub(super) unsafe fn complete(ticket: Ticket, start: u64, end: u64) {
-    // SAFETY: the signal lives until its handler destroys it.
-    let signal = unsafe { ticket.0.cast::<Signal>().as_ref() };
-    signal.times.set([start, end]);
-    let (value, data) = (signal.value.fetch_sub(1, Ordering::AcqRel) - 1, signal.data.get());
-    signal.handler.take().map(|handler| handler(value, data));
+    // SAFETY: `submitted_by` leaked this box.
+    for signal in *unsafe { Box::from_raw(ticket.0.cast::<Signals>().as_ptr()) } {
+        // SAFETY: a signal lives until the handler of the last destroys it.
+        let signal = unsafe { signal.as_ref() };
+        signal.times.set([start, end]);
+        let (value, data) = (signal.value.fetch_sub(1, Ordering::AcqRel) - 1, signal.data.get());
+        let (condition, other) = signal.trigger.get();
+        // A handler that answers `true` stays.
+        if holds(value, condition, other)
+            && let Some(handler) = signal.handler.take()
+            && handler(value, data)
+        {
+            signal.handler.set(Some(handler));
+        }
+    }
+}
+
+fn holds(value: i64, condition: u32, other: i64) -> bool {
+    [value == other, value != other, value < other, value >= other][condition as usize % 4]
 }
 
 pub(super) extern "C" fn create(value: i64, _: u32, _: usize, signal: &mut *mut Signal) -> Status {
@@ -87,7 +110,7 @@ pub(super) extern "C" fn load(signal: Option<&Signal>) -> i64 {
 
 pub(super) extern "C" fn store(signal: &Signal, value: i64) {
     if signal.kind == DOORBELL {
-        // SAFETY: only a queue has a doorbell, and the value is a packet.
+        // SAFETY: only a queue has a doorbell, and the value is a packet or null.
         return unsafe { super::queues::ring(signal.data.get().cast(), value as *const _) };
     }
     signal.value.store(value, Ordering::Release);
@@ -111,9 +134,7 @@ pub(super) extern "C" fn wait(
     let began = Instant::now();
     loop {
         let value = load(Some(signal));
-        let met =
-            [value == other, value != other, value < other, value >= other][condition as usize % 4];
-        if met
+        if holds(value, condition, other)
             || began.elapsed().as_nanos() >= timeout_nanos.into()
             || *PROCESS != std::process::id()
         {
@@ -123,16 +144,16 @@ pub(super) extern "C" fn wait(
     }
 }
 
-/// The SDK's conditions all mean "when the work is complete".
 pub(super) extern "C" fn async_handler(
     signal: &Signal,
-    _: u32,
-    _: i64,
+    condition: u32,
+    other: i64,
     handler: Handler,
     data: *mut c_void,
 ) -> Status {
     signal.handler.set(Some(handler));
     signal.data.set(data);
+    signal.trigger.set((condition, other));
     SUCCESS
 }
 
