@@ -251,6 +251,63 @@ fn filters_and_the_limit_choose_the_dispatches() {
 }
 
 #[test]
+fn gpus_that_the_program_chooses_late_have_its_numbers() {
+    let machine = [("ROCTAP_SIM_GPUS", "4"), ("ROCTAP_SIM_GFX_TARGETS", "110000,90010,110000")];
+    // `level` loads the plugin, and HSA starts only at the launch.
+    let script = "level show-gpus=3,2,1 duration=5000 launch sync gpu=2 launch sync";
+    let flags = "--pc-sampling --att --att-gpu-index 2,3";
+    let run = run_with(flags, script, |command| command.envs(machine));
+    for line in [
+        "no PC sampling on GPU 1: it is unsupported",
+        "no thread trace on GPU 3: the program has no such GPU",
+    ] {
+        assert_eq!(run.lines_with(line).len(), 1, "{}", run.ran.stderr);
+    }
+    assert_eq!(run.saved_dispatches(), [2]);
+    let methods = "select name from slice where name glob '* is sampled *' order by name";
+    let expected = [
+        "GPU 0 is sampled by stochastic, every 1048576 cycles",
+        "GPU 2 is sampled by host_trap, every 1000 microseconds",
+    ];
+    assert_eq!(column(&query(&run.trace(), [methods])[0]), expected);
+}
+
+#[test]
+fn a_gpu_that_was_hidden_at_the_start_is_left_alone_and_named() {
+    let script = "level show-gpus=1,0 launch sync gpu=1 launch sync";
+    let run =
+        run_with("--pc-sampling --att", script, |command| command.env("HIP_VISIBLE_DEVICES", "0"));
+    assert_eq!(run.lines_with("on GPU 0: it was hidden").len(), 2, "{}", run.ran.stderr);
+    assert_eq!(run.saved_dispatches(), [2]);
+}
+
+#[test]
+fn a_kernel_that_runs_at_exit_keeps_its_thread_trace() {
+    let run = run("--att", "duration=200000 launch kernel=second launch");
+    assert_eq!(run.saved_dispatches(), [1, 2]);
+}
+
+#[test]
+fn counters_that_cannot_be_recorded_are_named_and_the_trace_is_taken() {
+    for (flags, expected) in [
+        ("--att-activity 8", "no SQ counters on GPU 1: only gfx9"),
+        (
+            "--att-perfcounters SQ_BUSY_CU_CYCLES,SQ_NONE --att-gpu-index 0",
+            "GPU 0: SQ_NONE is none",
+        ),
+        ("--att-perfcounters GRBM_COUNT --att-gpu-index 0", "GPU 0: GRBM_COUNT is none"),
+        ("--att-activity 8 --att-gpu-index 0 --pc-sampling", "no PC sampling: the thread trace"),
+    ] {
+        let run = run_with(&format!("--att {flags}"), "launch sync", |command| {
+            command.env("ROCTAP_SIM_GFX_TARGETS", "90402,110000")
+        });
+        let [line] = run.lines_with("tracing goes on")[..] else { panic!("{}", run.ran.stderr) };
+        assert!(line.contains(expected), "{line}");
+        assert_eq!(run.saved_dispatches(), [1]);
+    }
+}
+
+#[test]
 fn each_known_signature_is_read_and_another_is_refused() {
     for signature in ["1", "2", "3", "4", "5"] {
         let run = run_with("--att --att-shader-engine-mask 0x5", "launch sync", |command| {
@@ -293,6 +350,19 @@ fn the_disk_guard_covers_thread_traces() {
     assert_eq!(run.saved(), []);
     assert_eq!(run.lines_with("a file of a thread trace is not saved").len(), 1);
     assert_eq!(run.lines_with("2 thread traces: 0 saved").len(), 1);
+}
+
+#[test]
+fn waves_are_drawn_under_a_gpu_that_the_program_chose_late() {
+    if decoder("thread traces on a GPU that is chosen late").is_none() {
+        return;
+    }
+    let flags = "--att --kernel-include-regex attention --att-gpu-index 1";
+    let run =
+        run_with(flags, "level show-gpus=2,0 demo", |command| command.env("ROCTAP_SIM_GPUS", "3"));
+    let gpus = "select substr(gpu.name, 1, 5) from track engine join track gpu
+        on gpu.id = engine.parent_id where engine.name glob 'Shader engine*'";
+    assert_eq!(column(&query(&run.trace(), [gpus])[0]), ["GPU 1"]);
 }
 
 #[test]

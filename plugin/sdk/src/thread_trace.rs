@@ -4,15 +4,17 @@
 //! So one function takes every register and stack word that any of them uses, and looks where its
 //! own user data has landed.
 
+use std::collections::HashMap;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{OnceLock, PoisonError, RwLock};
 
 use crate::abi::{
-    self, AsyncCorrelationId, RawShaderData, Status, TraceDispatchCallback, TraceParameter,
+    self, AsyncCorrelationId, CounterInfo, CountersCallback, RawShaderData, Status,
+    TraceDispatchCallback, TraceParameter,
 };
 use crate::functions::functions;
-use crate::{Error, Sdk};
+use crate::{Error, Sdk, c_bytes};
 
 type DataCallback = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, RawShaderData);
 
@@ -20,6 +22,8 @@ functions! {
     configure_dispatch_thread_trace_service(
         u64, u64, *const TraceParameter, usize, TraceDispatchCallback, DataCallback, *mut c_void
     ) -> Status;
+    iterate_agent_supported_counters(u64, CountersCallback, *mut c_void) -> Status;
+    query_counter_info(u64, u32, *mut CounterInfo) -> Status;
 }
 
 /// Chooses dispatches and takes their traces.
@@ -60,19 +64,49 @@ static TRACER: OnceLock<&'static dyn ThreadTracer> = OnceLock::new();
 static AGENTS: RwLock<Vec<u64>> = RwLock::new(Vec::new());
 
 impl Sdk {
-    /// Has `tracer` asked about each dispatch on a GPU. `parameters` are pairs of an
-    /// [`abi::trace_parameter`] and its value. A process has one tracer, for all its GPUs.
+    /// The ids of the counters that a gfx9 GPU can put in a thread trace, by name. The SDK accepts
+    /// any other id too, and leaves that counter out.
+    pub fn traceable_counters(&self, agent: u64) -> Result<HashMap<String, u64>, Error> {
+        unsafe extern "C" fn collect(
+            _: u64,
+            ids: *const u64,
+            count: usize,
+            into: *mut c_void,
+        ) -> Status {
+            // SAFETY: the SDK passes `count` ids, and `into` is the vector below.
+            unsafe { (*into.cast::<Vec<u64>>()).extend((0..count).map(|nth| ids.add(nth).read())) };
+            abi::status::SUCCESS
+        }
+        let functions = Functions::resolve(self.library())?;
+        let (mut ids, mut counters) = (Vec::<u64>::new(), HashMap::new());
+        let iterate = functions.iterate_agent_supported_counters;
+        // SAFETY: the callback runs before the call returns, while `ids` lives.
+        self.check(unsafe { iterate(agent, collect, (&raw mut ids).cast()) })?;
+        for id in ids {
+            let (mut info, version) = (CounterInfo::default(), abi::counter_info::VERSION_0);
+            // SAFETY: `info` is of that version, and the SDK keeps the name for ever.
+            let name = unsafe {
+                self.check((functions.query_counter_info)(id, version, &raw mut info))?;
+                String::from_utf8_lossy(c_bytes(info.name, 256))
+            };
+            if name.starts_with("SQ_") && info.is_derived & CounterInfo::DERIVED_MASK == 0 {
+                counters.insert(name.into_owned(), id);
+            }
+        }
+        Ok(counters)
+    }
+
+    /// Has `tracer` asked about each dispatch on a GPU. A process has one tracer, for all its GPUs.
     pub fn trace_threads(
         &self,
         context: u64,
         agent: u64,
-        parameters: &[(u32, u64)],
+        parameters: &[impl Into<TraceParameter> + Copy],
         tracer: &'static dyn ThreadTracer,
     ) -> Result<(), Error> {
         let configure = Functions::resolve(self.library())?.configure_dispatch_thread_trace_service;
         register(agent, tracer)?;
-        let parameter = |&(r#type, value)| TraceParameter { r#type, value, _simd_mask: 0 };
-        let parameters: Vec<_> = parameters.iter().map(parameter).collect();
+        let parameters: Vec<TraceParameter> = parameters.iter().map(|&each| each.into()).collect();
         let (list, count) = (parameters.as_ptr(), parameters.len());
         // SAFETY: the SDK copies the parameters, and the callbacks need no data.
         self.check(unsafe {

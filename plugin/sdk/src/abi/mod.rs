@@ -53,8 +53,10 @@ constants! {
         INVALID_SAMPLE = 1, HOST_TRAP_V0_SAMPLE = 2, STOCHASTIC_V0_SAMPLE = 3,
     }
     trace_parameter "ROCPROFILER_THREAD_TRACE_PARAMETER_" {
-        TARGET_CU = 0, SHADER_ENGINE_MASK = 1, BUFFER_SIZE = 2, SIMD_SELECT = 3, SERIALIZE_ALL = 6,
+        TARGET_CU = 0, SHADER_ENGINE_MASK = 1, BUFFER_SIZE = 2, SIMD_SELECT = 3, PERFCOUNTERS_CTRL = 4,
+        PERFCOUNTER = 5, SERIALIZE_ALL = 6,
     }
+    counter_info "ROCPROFILER_COUNTER_INFO_" { VERSION_0 = 1 }
     trace_control "ROCPROFILER_THREAD_TRACE_CONTROL_" { NONE = 0, START_AND_STOP = 3 }
 }
 
@@ -76,6 +78,7 @@ pub type BufferCallback =
     unsafe extern "C" fn(u64, u64, *const *const RecordHeader, usize, *mut c_void, u64);
 pub type ConfigurationsCallback =
     unsafe extern "C" fn(*const SamplingConfiguration, usize, *mut c_void) -> Status;
+pub type CountersCallback = unsafe extern "C" fn(u64, *const u64, usize, *mut c_void) -> Status;
 /// Takes agent, queue, correlation, kernel and dispatch, and fills the data callback's user data.
 pub type TraceDispatchCallback =
     unsafe extern "C" fn(u64, u64, AsyncCorrelationId, u64, u64, *mut c_void, *mut u64) -> u32;

@@ -91,7 +91,19 @@ records! {
         size: u64, _flags: [u8; 2], wave_issued: u8, _hardware: u64, pc: Pc, _wave: [u64; 3], timestamp: u64,
         dispatch_id: u64, correlation_id: AsyncCorrelationId, snapshot: u32, _memory_counters: u32,
     }
-    TraceParameter = "thread_trace_parameter" { r#type: u32, value: u64, _simd_mask: u64 }
+    TraceParameter = "thread_trace_parameter" { r#type: u32, value: u64, simd_mask: u64 }
+    CounterInfo = "counter_info_v0" { id: u64, name: *const c_char, _texts: [usize; 3], is_derived: u8 }
+}
+
+impl From<(u32, u64)> for TraceParameter {
+    fn from((r#type, value): (u32, u64)) -> Self {
+        Self { r#type, value, simd_mask: 0 }
+    }
+}
+
+impl CounterInfo {
+    /// The bit of `is_derived` that says so.
+    pub const DERIVED_MASK: u8 = 0b10;
 }
 
 impl StochasticSample {

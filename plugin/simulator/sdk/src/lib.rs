@@ -12,6 +12,7 @@ mod clock;
 mod code_objects;
 mod contexts;
 mod correlation;
+mod counters;
 mod memory;
 mod registration;
 mod roctx;

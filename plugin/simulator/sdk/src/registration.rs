@@ -26,6 +26,7 @@ const CONFIGURING: usize = usize::MAX;
 const RUNNING: usize = usize::MAX - 1;
 const FINALIZED: usize = usize::MAX - 2;
 static PROCESS: AtomicU32 = AtomicU32::new(0);
+static FINALIZING_EARLY: AtomicBool = AtomicBool::new(false);
 /// Who is told of which tables.
 static INTERCEPTORS: Mutex<Vec<(TableCallback, u32, usize)>> = Mutex::new(Vec::new());
 
@@ -40,6 +41,10 @@ pub(crate) fn is_configuring() -> bool {
 
 pub(crate) fn is_finalized() -> bool {
     PHASE.load(Ordering::Acquire) == FINALIZED
+}
+
+pub(crate) fn is_finalizing_early() -> bool {
+    FINALIZING_EARLY.load(Ordering::Acquire)
 }
 
 pub(crate) fn is_forked_child() -> bool {
@@ -126,7 +131,10 @@ fn finalize(index: usize) {
     }
 }
 
+/// As in the real SDK, the tool's contexts stop while kernels may still be running.
 extern "C" fn finalize_early(id: ClientId) {
+    contexts::stop_those_of(id.handle as usize);
+    FINALIZING_EARLY.store(true, Ordering::Release);
     work::drain();
     finalize(id.handle as usize);
 }

@@ -47,7 +47,8 @@ fn record<T>(kind: u32, sample: T) -> Record {
 }
 
 pub(crate) fn sample(sampler: &Sampler, ran: &DispatchData, correlation: u64) {
-    let Some(code) = code_objects::code_of(ran.dispatch_info.kernel_id) else { return };
+    let code = code_objects::code_of(ran.dispatch_info.kernel_id);
+    let Some(code) = code.filter(|_| !registration::is_finalizing_early()) else { return };
     let (code_object_id, steps) = (code.object_id, &code.path.steps);
     let ends = steps.iter().scan(0, |cycle, step| {
         *cycle += step.stall_cycles + ISSUE_CYCLES;

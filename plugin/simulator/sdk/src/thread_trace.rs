@@ -9,7 +9,9 @@ use roctap_sdk::abi::{
 };
 use roctap_simulator_link::{Gpu, LOAD_BASE};
 
-use crate::{ERROR, agents, answer, code_objects, contexts, poison, registration, require};
+use crate::{
+    ERROR, agents, answer, code_objects, contexts, counters, poison, registration, require,
+};
 
 struct Tracer {
     context: usize,
@@ -147,6 +149,7 @@ unsafe extern "C" fn rocprofiler_configure_dispatch_thread_trace_service(
                     engines = value & ((1 << Gpu::SHADER_ENGINES) - 1);
                     value != 0
                 }
+                trace_parameter::PERFCOUNTER => counters::can_be_traced(value),
                 other => other <= trace_parameter::SERIALIZE_ALL,
             };
             require(valid, status::ERROR_INVALID_ARGUMENT)?;

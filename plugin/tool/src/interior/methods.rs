@@ -3,16 +3,18 @@
 use std::path::Path;
 
 use roctap_options::{SAMPLING_GATE, SamplingMethod, SamplingOptions, SamplingUnit};
-use roctap_sdk::Error;
 use roctap_sdk::abi::{
     SamplingConfiguration, sampling_flag, sampling_method, sampling_unit, status,
 };
+use roctap_sdk::{Agent, Error, SampleBuffer};
 use roctap_timeline::GpuId;
 
-use super::{on_each_gpu, rocprofv3_has, samples};
+use super::numbering::Outcomes;
+use super::{context_for, exit, rocprofv3_has, samples};
 use crate::binding::Binding;
 use crate::guest::say;
 
+const FEATURE: &str = "PC sampling";
 /// Both come to a thousand or two sampling points a second.
 const DEFAULT_MICROSECONDS: u64 = 1000;
 const DEFAULT_CYCLES: u64 = 1 << 20;
@@ -29,19 +31,35 @@ pub(super) fn subscribe(binding: &'static Binding) -> Option<u64> {
     // The SDK checks for counters only within one context.
     let refusal = if COUNTER_VARIABLES.into_iter().any(rocprofv3_has) {
         Some("rocprofv3 is collecting counters, and both together can hang the GPU")
+    } else if binding.plugin.options.thread_trace.counters().is_some() {
+        Some("the thread trace collects counters, and both together can hang the GPU")
     } else {
         rocprofv3_has("ROCPROF_PC_SAMPLING_METHOD").then_some("rocprofv3 is already sampling")
     };
-    let gpus = 0..binding.agents().len();
-    on_each_gpu(binding, "PC sampling", refusal, gpus, |context, gpu| sample(binding, context, gpu))
+    let context = context_for(binding, FEATURE, refusal)?;
+    let outcomes = Outcomes::of(binding, |agent| sample(binding, context, agent));
+    let samples_any = outcomes.any_succeeded();
+    outcomes
+        .when_numbered(binding, FEATURE, &[], move |gpu, sampled| announce(binding, gpu, sampled));
+    if samples_any && let Err(error) = exit::count_kernels(binding, context) {
+        say(format_args!("kernels that run at exit will not be sampled: {error}"));
+    }
+    samples_any.then_some(context)
 }
 
-fn sample(binding: &'static Binding, context: u64, gpu: usize) -> Result<(), String> {
-    let (sdk, agent) = (&binding.sdk, binding.agents()[gpu].handle);
+/// How a GPU is sampled.
+struct Sampled {
+    buffer: SampleBuffer,
+    method: SamplingConfiguration,
+    interval: u64,
+}
+
+fn sample(binding: &Binding, context: u64, agent: &Agent) -> Result<Sampled, String> {
+    let (sdk, agent) = (&binding.sdk, agent.handle);
     let options = &binding.plugin.options.sampling;
     let ask = || choose(options, &sdk.sampling_configurations(agent).map_err(explain)?);
     let mut chosen = ask()?;
-    let id = GpuId(gpu as u32);
+    let id = GpuId(binding.gpu(agent).unwrap_or_default().into());
     let buffer = samples::buffer(binding, context, id).map_err(explain)?;
     let configure = |(method, interval)| sdk.sample(context, agent, &method, interval, buffer);
     match configure(chosen) {
@@ -54,13 +72,18 @@ fn sample(binding: &'static Binding, context: u64, gpu: usize) -> Result<(), Str
     }
     .map_err(explain)?;
     let (method, interval) = chosen;
+    Ok(Sampled { buffer, method, interval })
+}
+
+fn announce(binding: &'static Binding, gpu: usize, sampled: Sampled) {
+    let Sampled { buffer, method, interval } = sampled;
+    let options = &binding.plugin.options.sampling;
     let [name, unit] = [method_name(&method), unit_name(&method)];
     let description = format!("GPU {gpu} is sampled by {name}, every {interval} {unit}");
     if let Some(wanted) = options.pc_sampling_interval.filter(|&wanted| wanted != interval) {
         say(format_args!("{description}, since it does not offer {wanted}"));
     }
     samples::add_buffer(binding, buffer, description);
-    Ok(())
 }
 
 /// The configuration that tells most, of those that the options allow, and the nearest interval.

@@ -12,22 +12,22 @@ mod accounts;
 mod budget;
 mod captures;
 mod code_objects;
+mod exit;
 mod findings;
 mod methods;
+mod numbering;
 mod samples;
 mod selection;
 mod waves;
 
-use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use roctap_sdk::abi::ClientId;
-
 use crate::binding::Binding;
 use crate::gate::{self, Condition};
 use crate::guest::{contained, say};
+pub(crate) use exit::finalize_before_libraries;
 pub(crate) use findings::Findings;
 
 static SAMPLING: AtomicBool = AtomicBool::new(false);
@@ -62,74 +62,40 @@ pub(crate) fn subscribe(binding: &'static Binding) -> Option<u64> {
     sampling
 }
 
-/// Sets `feature` up on each GPU, and says in one line on which it failed and why. Returns the
-/// context that `set_up` was given if it succeeded on any.
-fn on_each_gpu(
-    binding: &Binding,
-    feature: &str,
-    refusal: Option<&str>,
-    gpus: impl Iterator<Item = usize>,
-    mut set_up: impl FnMut(u64, usize) -> Result<(), String>,
-) -> Option<u64> {
-    let refuse = |reason: &str| say(format_args!("no {feature}{reason}; tracing goes on"));
+/// A context for `feature`, unless there is a `refusal` or another reason, which a line then gives.
+fn context_for(binding: &Binding, feature: &str, refusal: Option<&str>) -> Option<u64> {
     let refusal = refusal.or(binding.agents().is_empty().then_some("rocprofiler-sdk sees no GPU"));
     let context = match refusal {
         Some(reason) => Err(reason.to_owned()),
         None => binding.sdk.create_context().map_err(|error| error.to_string()),
     };
-    let context = context.inspect_err(|reason| refuse(&format!(": {reason}"))).ok()?;
-    let (mut failures, mut succeeded) = (BTreeMap::<String, Vec<String>>::new(), false);
-    for gpu in gpus {
-        match set_up(context, gpu) {
-            Ok(()) => succeeded = true,
-            Err(reason) => failures.entry(reason).or_default().push(gpu.to_string()),
-        }
+    context.inspect_err(|reason| say(format_args!("no {feature}: {reason}; tracing goes on"))).ok()
+}
+
+/// Does `work` once, when a runtime registers one of these `tables`.
+fn at_first_table(binding: &Binding, tables: u32, work: impl FnOnce() + Send + 'static) {
+    type Deferred = Mutex<Option<Box<dyn FnOnce() + Send>>>;
+    unsafe extern "C" fn registered(
+        _: u32,
+        _: u64,
+        _: u64,
+        _: *mut *mut usize,
+        _: u64,
+        deferred: *mut c_void,
+    ) {
+        // SAFETY: the SDK passes back what is leaked below.
+        let work = locked(unsafe { &*deferred.cast::<Deferred>() }).take();
+        contained(|| work.map(|work| work()));
     }
-    for (reason, gpus) in failures {
-        refuse(&format!(" on GPU {}: {reason}", gpus.join(", ")));
+    let deferred: &Deferred = Box::leak(Box::new(Deferred::new(Some(Box::new(work)))));
+    if let Err(error) = binding.sdk.intercept_tables(tables, registered, deferred) {
+        say(format_args!("cannot tell when the GPU's runtime starts: {error}"));
     }
-    succeeded.then_some(context)
 }
 
 /// Whether rocprofv3 has set one of its variables.
 fn rocprofv3_has(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
-}
-
-/// Has the SDK finalize us at exit before the disassembler and the decoder are destroyed. They were
-/// loaded after the SDK had registered its own exit handler, which therefore comes too late.
-///
-/// # Safety
-/// `finalizer` is what the SDK passed to `initialize`.
-pub(crate) unsafe fn finalize_before_libraries(binding: &Binding, finalizer: *const c_void) {
-    type Finalizer = Option<unsafe extern "C" fn(ClientId)>;
-    unsafe extern "C" {
-        fn __cxa_atexit(
-            handler: unsafe extern "C" fn(*mut c_void),
-            data: *mut c_void,
-            library: *mut c_void,
-        ) -> i32;
-    }
-    unsafe extern "C" fn at_exit(data: *mut c_void) {
-        // SAFETY: this is the box that is leaked below.
-        let (finalizer, binding) = unsafe { *data.cast::<(Finalizer, &Binding)>() };
-        let (size, handle) = (size_of::<ClientId>(), binding.client);
-        if let Some(finalizer) = finalizer
-            && !gate::holds(Condition::Ended)
-            && !binding.is_finalized()
-        {
-            // SAFETY: the SDK is still alive, and this thread is in none of its callbacks.
-            contained(|| unsafe { finalizer(ClientId { size, name: c"roctap".as_ptr(), handle }) });
-        }
-    }
-    if SAMPLING.load(Ordering::SeqCst) || THREAD_TRACING.load(Ordering::SeqCst) {
-        // SAFETY: the caller vouches for the type; bindings and this library are never freed.
-        unsafe {
-            let finalizer = std::mem::transmute::<*const c_void, Finalizer>(finalizer);
-            let data = Box::into_raw(Box::new((finalizer, binding)));
-            __cxa_atexit(at_exit, data.cast(), std::ptr::null_mut());
-        }
-    }
 }
 
 /// In a forked child, tracing has ended.

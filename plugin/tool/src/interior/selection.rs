@@ -3,22 +3,24 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use roctap_options::ThreadTraceOptions;
-use roctap_sdk::abi::trace_parameter;
-use roctap_sdk::{ShaderData, ThreadTracer};
+use roctap_sdk::abi::{TraceParameter, trace_parameter};
+use roctap_sdk::{Agent, ShaderData, ThreadTracer};
 use roctap_timeline::{Gpu, Name};
 
 use super::budget::Budget;
 use super::captures::{self, Message, Part};
 use super::code_objects::{self, Loaded};
-use super::{locked, on_each_gpu, rocprofv3_has, waves};
+use super::numbering::Outcomes;
+use super::{context_for, locked, rocprofv3_has, waves};
 use crate::binding::Binding;
 use crate::gate::{self, Condition};
 use crate::guest::say;
 use crate::record::What;
 use crate::{producer, symbols};
 
+const FEATURE: &str = "thread trace";
 /// What may wait for the disk, in buffers of the GPU's.
 const MOST_QUEUED_BUFFERS: usize = 4;
 const LEAST_QUEUE_BYTES: usize = 256 << 20;
@@ -51,9 +53,14 @@ struct Kernel {
 
 #[derive(Default)]
 struct State {
+    /// One for each copy of the SDK.
+    contexts: Vec<(&'static Binding, u64)>,
+    /// Those that are chosen; none until HSA starts.
     gpus: Vec<TracedGpu>,
     kernels: HashMap<u64, Kernel>,
     tickets: u32,
+    /// The tickets for which no data has come.
+    awaited: HashSet<u32>,
 }
 
 struct Tracer {
@@ -79,36 +86,84 @@ pub(super) fn subscribe(binding: &'static Binding) -> bool {
         (trace_parameter::BUFFER_SIZE, options.att_buffer_size),
         (trace_parameter::SERIALIZE_ALL, options.att_serialize_all.into()),
     ];
-    let descriptions = binding.describe_gpus();
-    let trace = |context, gpu: usize| {
-        let agent = binding.agents().get(gpu).ok_or("the program has no such GPU")?;
-        let present = 1_u64.unbounded_shl(agent.shader_engines).wrapping_sub(1);
-        let engines = (options.att_shader_engine_mask & present).count_ones();
-        let result = binding.sdk.trace_threads(context, agent.handle, &parameters, tracer);
-        result.map_err(|error| error.to_string())?;
-        let description = descriptions[gpu].clone();
-        locked(&tracer.state).gpus.push(TracedGpu { description, agent: agent.handle, engines });
-        Ok(())
-    };
-    let mut gpus: Vec<usize> = options.att_gpu_index.iter().map(|&gpu| gpu as usize).collect();
-    gpus.sort_unstable();
-    gpus.dedup();
-    if gpus.is_empty() {
-        gpus.extend(0..descriptions.len());
-    }
+    let parameters = parameters.map(TraceParameter::from);
     // The SDK would give us the data, and rocprofv3 none.
     let refusal =
         rocprofv3_has("ROCPROF_ADVANCED_THREAD_TRACE").then_some("rocprofv3 is taking one");
-    let Some(context) = on_each_gpu(binding, "thread trace", refusal, gpus.into_iter(), trace)
-    else {
+    let Some(context) = context_for(binding, FEATURE, refusal) else { return false };
+    let counters = Outcomes::of(binding, |agent| counter_parameters(binding, agent));
+    let outcomes = Outcomes::of(binding, |agent| {
+        let all = [&parameters[..], counters.get(agent).map_or(&[], Vec::as_slice)].concat();
+        let result = binding.sdk.trace_threads(context, agent.handle, &all, tracer);
+        result.map(|()| agent.clone()).map_err(|error| error.to_string())
+    });
+    let traces_any = outcomes.any_succeeded();
+    outcomes.when_numbered(binding, FEATURE, &options.att_gpu_index, |gpu, agent| {
+        let present = 1_u64.unbounded_shl(agent.shader_engines).wrapping_sub(1);
+        let engines = (options.att_shader_engine_mask & present).count_ones();
+        let description = binding.describe_gpus().swap_remove(gpu);
+        locked(&tracer.state).gpus.push(TracedGpu { description, agent: agent.handle, engines });
+    });
+    if !traces_any {
         return false;
-    };
+    }
+    if options.counters().is_some() {
+        counters.when_numbered(binding, "SQ counters", &options.att_gpu_index, |_, _| {});
+    }
     if let Err(error) = binding.sdk.set_active(context, true) {
         say(format_args!("no thread trace: {error}; tracing goes on"));
         return false;
     }
+    locked(&tracer.state).contexts.push((binding, context));
     waves::find_decoder(options);
     true
+}
+
+/// What has a GPU put the counters that the options ask for into its traces.
+fn counter_parameters(binding: &Binding, agent: &Agent) -> Result<Vec<TraceParameter>, String> {
+    let Some((counters, period)) = binding.plugin.options.thread_trace.counters() else {
+        return Ok(Vec::new());
+    };
+    if agent.gfx_target_version / 10000 != 9 {
+        return Err("only gfx9 puts them in a thread trace".into());
+    }
+    let known = binding.sdk.traceable_counters(agent.handle).map_err(|error| error.to_string())?;
+    let mut parameters = vec![(trace_parameter::PERFCOUNTERS_CTRL, period).into()];
+    for counter in counters {
+        let Some(&value) = known.get(&counter.name) else {
+            let name = counter.name;
+            return Err(format!(
+                "{name} is none of its basic SQ counters (see rocprofv3 --list-avail)"
+            ));
+        };
+        let r#type = trace_parameter::PERFCOUNTER;
+        parameters.push(TraceParameter { r#type, value, simd_mask: counter.simd_mask });
+    }
+    Ok(parameters)
+}
+
+/// Selects no further dispatch.
+pub(super) fn close() {
+    if let Some(tracer) = TRACER.get() {
+        let _no_selection_under_way = locked(&tracer.state);
+        tracer.closed.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Stops this SDK's context, and with it the traces under way.
+pub(super) fn stop(binding: &Binding) {
+    let contexts = TRACER.get().map(|tracer| locked(&tracer.state).contexts.clone());
+    for (_, context) in
+        contexts.into_iter().flatten().filter(|(owner, _)| std::ptr::eq(*owner, binding))
+    {
+        // If it fails, the SDK stops the context when it finalizes.
+        let _ = binding.sdk.set_active(context, false);
+    }
+}
+
+/// The number of selected dispatches for which no data has come.
+pub(super) fn awaited() -> usize {
+    TRACER.get().map_or(0, |tracer| locked(&tracer.state).awaited.len())
 }
 
 pub(super) fn add_kernel(id: u64, code_object: u64) {
@@ -144,17 +199,18 @@ impl ThreadTracer for Tracer {
         let code_object = code_objects::find(kernel.code_object);
         let gpu = state.gpus.iter().find(|gpu| gpu.agent == agent)?.clone();
         let ticket = state.tickets;
-        state.tickets = ticket.saturating_add(1);
-        drop(state);
-        if ticket >= self.options.att_limit {
-            if !self.closed.swap(true, Ordering::Relaxed) {
-                say(format_args!(
-                    "no more thread traces after {}: choose kernels with --kernel-include-regex, or raise --att-limit",
-                    self.options.att_limit
-                ));
-            }
+        if self.closed.load(Ordering::Relaxed) {
+            return None;
+        } else if ticket == self.options.att_limit {
+            self.closed.store(true, Ordering::Relaxed);
+            say(format_args!(
+                "no more thread traces after {ticket}: choose kernels with --kernel-include-regex, or raise --att-limit"
+            ));
             return None;
         }
+        state.tickets += 1;
+        state.awaited.insert(ticket);
+        drop(state);
         let kernel = symbols::resolve(kernel_id).short_name;
         let selected = Selected { ticket, dispatch_id, gpu, kernel, code_object };
         captures::send(Message::Selected(Box::new(selected)));
@@ -175,11 +231,13 @@ impl ThreadTracer for Tracer {
             ticket,
             Part { engine: engine as u8, chunk, overflowed, bytes },
         ));
+        locked(&self.state).awaited.remove(&ticket);
     }
 
     fn unknown_signature(&self) {
         static TOLD: AtomicBool = AtomicBool::new(false);
         self.closed.store(true, Ordering::Relaxed);
+        locked(&self.state).awaited.clear();
         if !gate::holds(Condition::Ended) && !TOLD.swap(true, Ordering::Relaxed) {
             say(
                 "no thread trace: this rocprofiler-sdk delivers it in a form that roctap does not know; tracing goes on",
