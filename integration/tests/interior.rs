@@ -253,8 +253,7 @@ fn filters_and_the_limit_choose_the_dispatches() {
 #[test]
 fn gpus_that_the_program_chooses_late_have_its_numbers() {
     let machine = [("ROCTAP_SIM_GPUS", "4"), ("ROCTAP_SIM_GFX_TARGETS", "110000,90010,110000")];
-    // `level` loads the plugin, and HSA starts only at the launch.
-    let script = "level show-gpus=3,2,1 duration=5000 launch sync gpu=2 launch sync";
+    let script = "load-tools show-gpus=3,2,1 duration=5000 launch sync gpu=2 launch sync";
     let flags = "--pc-sampling --att --att-gpu-index 2,3";
     let run = run_with(flags, script, |command| command.envs(machine));
     for line in [
@@ -274,7 +273,7 @@ fn gpus_that_the_program_chooses_late_have_its_numbers() {
 
 #[test]
 fn a_gpu_that_was_hidden_at_the_start_is_left_alone_and_named() {
-    let script = "level show-gpus=1,0 launch sync gpu=1 launch sync";
+    let script = "load-tools show-gpus=1,0 launch sync gpu=1 launch sync";
     let run =
         run_with("--pc-sampling --att", script, |command| command.env("HIP_VISIBLE_DEVICES", "0"));
     assert_eq!(run.lines_with("on GPU 0: it was hidden").len(), 2, "{}", run.ran.stderr);
@@ -354,12 +353,11 @@ fn the_disk_guard_covers_thread_traces() {
 
 #[test]
 fn waves_are_drawn_under_a_gpu_that_the_program_chose_late() {
-    if decoder("thread traces on a GPU that is chosen late").is_none() {
-        return;
-    }
-    let flags = "--att --kernel-include-regex attention --att-gpu-index 1";
-    let run =
-        run_with(flags, "level show-gpus=2,0 demo", |command| command.env("ROCTAP_SIM_GPUS", "3"));
+    let Some(decoder) = decoder("thread traces on a GPU that is chosen late") else { return };
+    let flags = "--att --att-gpu-index 1";
+    let run = run_with(flags, "load-tools show-gpus=2,0 gpu=1 launch sync", |command| {
+        command.env("ROCTAP_SIM_GPUS", "3").env("ROCTAP_ATT_LIBRARY_PATH", decoder)
+    });
     let gpus = "select substr(gpu.name, 1, 5) from track engine join track gpu
         on gpu.id = engine.parent_id where engine.name glob 'Shader engine*'";
     assert_eq!(column(&query(&run.trace(), [gpus])[0]), ["GPU 1"]);

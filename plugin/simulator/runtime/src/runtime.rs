@@ -25,6 +25,22 @@ pub enum Backend {
     Real(PathBuf),
 }
 
+impl Backend {
+    /// Has the SDK load the tools before any runtime starts, as importing PyTorch does. It sets an
+    /// environment variable, as [`Runtime::start`] does.
+    pub fn load_tools(&self) -> Result<(), Error> {
+        mark_simulated();
+        let path = match self {
+            Self::StandIn(path) => path.clone(),
+            Self::Real(rocm) => rocm.join(ROCTX),
+        };
+        // SAFETY: the caller says that this is the stand-in SDK or a ROCm.
+        unsafe { Roctx::new(&driver::open(&path)?) }.map(|roctx| roctx.wake())
+    }
+}
+
+const ROCTX: &str = "lib/librocprofiler-sdk-roctx.so.1";
+
 /// How long things take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
@@ -63,11 +79,15 @@ pub(crate) fn claim_process() -> Result<(), Error> {
     if CLAIMED.swap(true, Ordering::Relaxed) {
         return Err(Error("a process can run only one simulation".into()));
     }
+    mark_simulated();
+    Ok(())
+}
+
+fn mark_simulated() {
     if std::env::var_os("ROCTAP_SIMULATED").is_none_or(|value| value != "1") {
         // SAFETY: no SDK or tool has started a thread yet, and Rust's own readers take a lock.
         unsafe { std::env::set_var("ROCTAP_SIMULATED", "1") };
     }
-    Ok(())
 }
 
 /// Drops a selection that was meant for the machine's real GPUs.
@@ -78,7 +98,7 @@ pub(crate) fn show_all_gpus() {
         "CUDA_VISIBLE_DEVICES",
         "GPU_DEVICE_ORDINAL",
     ] {
-        // SAFETY: as in `claim_process`.
+        // SAFETY: as in `mark_simulated`.
         unsafe { std::env::remove_var(name) };
     }
 }
@@ -106,7 +126,7 @@ impl Runtime {
             Backend::Real(rocm) => {
                 // SAFETY: the caller says that this is a ROCm.
                 let (driver, roctx) = unsafe {
-                    let roctx = driver::open(&rocm.join("lib/librocprofiler-sdk-roctx.so.1"))?;
+                    let roctx = driver::open(&rocm.join(ROCTX))?;
                     (Hsa::new(rocm, gpus.len())?, Roctx::new(&roctx)?)
                 };
                 let functions = dispatch_tables::register(&driver, &[])?;

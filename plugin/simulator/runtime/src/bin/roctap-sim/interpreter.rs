@@ -18,7 +18,7 @@ use crate::{fail, process};
 pub(crate) type Script = &'static [Operation];
 
 pub(crate) struct Program {
-    backend: Backend,
+    pub(crate) backend: Backend,
     pace: Pace,
     runtime: OnceLock<&'static Runtime>,
     usual_kernel: OnceLock<Kernel>,

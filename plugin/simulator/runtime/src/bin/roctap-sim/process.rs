@@ -20,6 +20,7 @@ pub(crate) fn perform(program: &Program, operation: &Process) {
         Process::Sleep(time) => std::thread::sleep(*time),
         Process::Print(text) => println!("{text}"),
         Process::Chdir(folder) => checked(folder, std::env::set_current_dir(folder)),
+        Process::LoadTools => program.backend.load_tools().unwrap_or_else(|error| fail(error)),
         // SAFETY: scripts do this before they start a thread.
         Process::ShowGpus(list) => unsafe { std::env::set_var("HIP_VISIBLE_DEVICES", list) },
         Process::Exit(status) => std::process::exit(*status),

@@ -71,6 +71,7 @@ pub(crate) enum Process {
     Sleep(Duration),
     Print(String),
     Chdir(String),
+    LoadTools,
     ShowGpus(String),
     Exit(i32),
     ExitAtOnce(i32),
@@ -173,6 +174,7 @@ fn process(name: &str, value: Value<'_>, following: usize) -> Option<Process> {
     Some(match name {
         "sleep" => Process::Sleep(value.millis()?),
         "print" => Process::Print(value.get()?),
+        "load-tools" => Process::LoadTools,
         "show-gpus" => Process::ShowGpus(value.get()?),
         "chdir" => Process::Chdir(value.get()?),
         "exit" => Process::Exit(value.get()?),
