@@ -15,7 +15,7 @@ pub fn demangle(symbol: &str) -> String {
 /// A name that fits a slice: no return type, namespaces or parameters. Long template arguments give
 /// way to the one word in them that tells most, such as the functor of a PyTorch kernel.
 pub fn short_name(full: &str) -> String {
-    let cleaned = full.replace("(anonymous namespace)::", "");
+    let cleaned = without_enable_if(full).replace("(anonymous namespace)::", "");
     let (path, rest) = cleaned.split_at(cleaned.find(['<', '(']).unwrap_or(cleaned.len()));
     // Only a function's name is preceded by a type; other text is not C++.
     let function = if rest.is_empty() {
@@ -37,6 +37,13 @@ pub fn short_name(full: &str) -> String {
         None if short.is_empty() => "(unnamed kernel)".to_owned(),
         None => short,
     }
+}
+
+/// A kernel returns `void`, but may spell that as a template, which would pass for its name.
+fn without_enable_if(full: &str) -> &str {
+    let is_conditional =
+        full.split_once('<').is_some_and(|(path, _)| path.ends_with("::enable_if"));
+    full.split_once("void>::type ").filter(|_| is_conditional).map_or(full, |(_, rest)| rest)
 }
 
 /// The `<…>` that `text` starts with.
@@ -79,10 +86,10 @@ fn telling_word(arguments: &str) -> Option<&str> {
             || word.ends_with("UnaryFunctor")
             || word.ends_with("_wrapper_t")
     };
-    let words = arguments
+    let mut words = arguments
         .split(|c: char| !c.is_alphanumeric() && c != '_' && c != ':')
         .filter_map(|path| path.rsplit(':').next());
-    words.into_iter().find(|word| {
+    words.find(|word| {
         word.len() > 2
             && !word.starts_with(|c: char| c.is_ascii_digit())
             && !TELL_NOTHING.contains(word)
@@ -114,6 +121,11 @@ mod tests {
                 "void at::native::vectorized_elementwise_kernel<4, at::native::BinaryFunctor<float, float, float, at::native::binary_internal::MulFunctor<float> >, std::array<char*, 3ul> >(int)",
                 "vectorized_elementwise_kernel<MulFunctor>",
             ),
+            (
+                "std::enable_if<((8)>(0))&&vllm::_typeConvert<c10::Half>::exists, void>::type vllm::fused_add_rms_norm_kernel<c10::Half, 8>(c10::Half*)",
+                "fused_add_rms_norm_kernel<c10::Half, 8>",
+            ),
+            (&demangle("_Z5scaleILi8EENSt9enable_ifIXgtT_Li0EEvE4typeEPf.kd"), "scale<8>"),
             ("unknown kernel 7", "unknown kernel 7"),
             ("", "(unnamed kernel)"),
         ] {
