@@ -13,9 +13,9 @@ pub(crate) struct WallClock {
     /// When the recording began, for its spans, such as 2027-01-05T09:30:00Z [default: by its own clock, or else so that it ends at its file's time]
     #[arg(long, value_name = "TIME", value_parser = unix_time)]
     start_time: Option<UnixNanos>,
-    /// The last clock that was chosen, and the process that it was chosen for.
+    /// The clocks so far, each with the boot times of the processes that use it.
     #[arg(skip)]
-    last: Option<(ClockPair, Interval)>,
+    chosen: Vec<(ClockPair, Interval)>,
 }
 
 fn unix_time(text: &str) -> Result<UnixNanos, String> {
@@ -30,20 +30,23 @@ impl WallClock {
         if self.start_time.is_none() && process.anchor().is_some() {
             return None;
         }
-        let span = process.span().unwrap_or_default();
+        Some(self.choose(process.span().unwrap_or_default(), || file_time(recording)))
+    }
+
+    fn choose(&mut self, span: Interval, file_time: impl FnOnce() -> UnixNanos) -> ClockPair {
         // Ranks whose boot times overlap ran together, and must stay aligned.
-        if let Some((clock, other)) = self.last
-            && span.start <= other.end
-            && other.start <= span.end
-        {
-            return Some(clock);
+        for (clock, others) in &mut self.chosen {
+            if span.start <= others.end && others.start <= span.end {
+                *others = others.hull(span);
+                return *clock;
+            }
         }
         let clock = match self.start_time {
             Some(unix) => ClockPair { boot: span.start, unix },
-            None => ClockPair { boot: span.end, unix: file_time(recording) },
+            None => ClockPair { boot: span.end, unix: file_time() },
         };
-        self.last = Some((clock, span));
-        Some(clock)
+        self.chosen.push((clock, span));
+        clock
     }
 }
 
@@ -55,4 +58,18 @@ fn file_time(recording: &Recording) -> UnixNanos {
         recording.paths()[0].display()
     ));
     UnixNanos(time.as_nanosecond().try_into().unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn overlapping_processes_share_a_clock_with_other_hosts_between_them() {
+        let mut clocks = WallClock { start_time: None, chosen: Vec::new() };
+        let spans = [(10, 20), (500, 600), (15, 30), (510, 590), (25, 40)];
+        let ends = spans
+            .map(|(start, end)| clocks.choose(Interval::new(start, end), || UnixNanos(7)).boot.0);
+        assert_eq!(ends, [20, 600, 20, 600, 20]);
+    }
 }
