@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -76,11 +76,8 @@ fn serves_only_the_trace_and_only_to_the_ui() {
             "{refusal}"
         );
     }
-    let sockets = fs::read_to_string("/proc/net/tcp").unwrap();
-    assert!(
-        sockets.contains(&format!("0100007F:{port:04X} 00000000:0000 0A")),
-        "not on loopback alone"
-    );
+    // A listener on every address would hold this one too.
+    TcpListener::bind(("127.0.0.2", port)).expect("it listens on 127.0.0.1 alone");
 
     let permission = format!("Access-Control-Allow-Origin: {UI}\r\n");
     assert!(request(port, "OPTIONS", path, Some(UI)).contains(&permission));
@@ -111,17 +108,19 @@ fn says_why_it_cannot_open_something() {
     fs::write(folder.path().join("empty.pftrace"), "").unwrap();
     fs::write(folder.path().join("results.json"), "{}").unwrap();
     fs::create_dir(folder.path().join("bare")).unwrap();
-    for (input, cause) in [
-        ("empty.pftrace", "is empty"),
-        ("results.json", "not a Perfetto trace"),
-        ("bare", "holds no .pftrace file"),
-        ("missing", "No such file"),
+    fs::create_dir(folder.path().join("killed")).unwrap();
+    for name in ["killed/0.pftrace", "killed/1.pftrace"] {
+        fs::write(folder.path().join(name), "").unwrap();
+    }
+    for (input, message) in [
+        ("empty.pftrace", "empty.pftrace: is empty"),
+        ("results.json", "results.json: not a Perfetto trace"),
+        ("bare", "bare: holds no .pftrace file"),
+        ("missing", "missing: No such file"),
+        ("killed", "nothing to show: killed/0.pftrace"),
     ] {
         let ran = run(roctap(folder.path()).args(["open", "--no-browser", "--port", "0", input]));
-        assert!(
-            !ran.status.success() && ran.stderr.contains(&format!("{input}: {cause}")),
-            "{ran:?}"
-        );
+        assert!(!ran.status.success() && ran.stderr.contains(message), "{ran:?}");
     }
 }
 

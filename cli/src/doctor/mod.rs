@@ -13,6 +13,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use clap::Args;
 
+use crate::inputs::DEFAULT_FOLDER;
 use crate::rocm;
 use finding::{Finding, Verdict};
 
@@ -31,7 +32,7 @@ pub(crate) struct Doctor {
         long,
         env = "ROCTAP_OUTPUT_DIRECTORY",
         value_name = "DIR",
-        default_value = "roctap-out"
+        default_value = DEFAULT_FOLDER
     )]
     output_directory: PathBuf,
     #[command(subcommand)]

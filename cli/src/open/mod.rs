@@ -10,6 +10,7 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
+use crate::inputs::DEFAULT_FOLDER;
 use crate::{merge, say};
 use server::TraceServer;
 
@@ -21,7 +22,7 @@ const LARGE_BYTES: u64 = 128 << 20;
 #[derive(Args)]
 pub(crate) struct Open {
     /// A Perfetto trace; or several of roctap's, or folders of them, to be shown as one
-    #[arg(value_name = "TRACE", default_value = "roctap-out")]
+    #[arg(value_name = "TRACE", default_value = DEFAULT_FOLDER)]
     inputs: Vec<PathBuf>,
     /// Only print the link
     #[arg(long)]
@@ -67,6 +68,7 @@ fn merged(files: &[PathBuf]) -> Result<File> {
     let mut file = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?;
     let mut out = BufWriter::with_capacity(1 << 20, &file);
     let report = roctap_perfetto::merge(files, &mut out)?;
+    ensure!(report.processes > 0, "nothing to show: {}", report.warnings.join("; "));
     out.flush().context("cannot write the merged trace")?;
     drop(out);
     report.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));

@@ -10,10 +10,11 @@ use clap::Args;
 use roctap_timeline::stats::{self, Collectives};
 use serde_json::{Map, Value, json};
 
-use crate::inputs::{self, Inputs};
+use crate::inputs::{self, DEFAULT_FOLDER, Inputs};
 use crate::say;
 
 #[derive(Args)]
+#[command(mut_arg("inputs", |inputs| inputs.required(false).default_value(DEFAULT_FOLDER)))]
 pub(crate) struct Stats {
     #[command(flatten)]
     inputs: Inputs,
@@ -84,5 +85,18 @@ fn write_text(
         0 if warnings.is_empty() => writeln!(out, "No loss is recorded."),
         0 => writeln!(out, "The sums may be incomplete: see the warnings."),
         lost => writeln!(out, "{lost} events were lost, so the sums above are too low."),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn only_stats_has_a_default_input() {
+        let parse = |command| crate::Cli::command().try_get_matches_from(["roctap", command]);
+        let (_, flags) = parse("stats").unwrap().remove_subcommand().unwrap();
+        assert!(flags.get_raw("inputs").unwrap().eq(["roctap-out"]));
+        assert!(parse("convert").is_err());
     }
 }
