@@ -89,11 +89,12 @@ fn asks_the_collector_and_keeps_its_headers_out_of_the_report() {
     let with = |headers| {
         let settings =
             [("OTEL_EXPORTER_OTLP_ENDPOINT", &*endpoint), ("OTEL_EXPORTER_OTLP_HEADERS", headers)];
-        report(roctap(folder.path()).arg("doctor").envs(settings))
+        let mut doctor = roctap(folder.path());
+        report(doctor.arg("doctor").envs(settings).env("OTEL_EXPORTER_OTLP_TIMEOUT", "0"))
     };
     assert_says(&with("key=right"), &["ok OTLP", "ok output", "ok variables"]);
     let refused = with("key=s3cret");
-    assert_says(&refused, &["FAIL OTLP", "401"]);
+    assert_says(&refused, &["FAIL OTLP", "401", "OTEL_EXPORTER_OTLP_PROTOCOL"]);
     assert!(!refused.contains("s3cret"), "{refused}");
     assert_eq!(folder.path().read_dir().unwrap().count(), 0, "the doctor left something behind");
 }

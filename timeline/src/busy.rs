@@ -18,11 +18,11 @@ impl BusyTime {
     /// An interval that reaches back past this many stretches counts only from there.
     const REMEMBERED: usize = 1 << 15;
 
-    /// Adds an interval and returns the nanoseconds that it newly covers.
-    pub fn add(&mut self, interval: Interval) -> u64 {
+    /// Adds an interval.
+    pub fn add(&mut self, interval: Interval) {
         let mut merged = Interval::new(interval.start.0.max(self.horizon), interval.end.0);
         if merged.nanos() == 0 {
-            return 0;
+            return;
         }
         let first = match self.recent.back() {
             Some(last) if last.end >= merged.start => {
@@ -47,9 +47,7 @@ impl BusyTime {
         {
             self.horizon = oldest.end.0;
         }
-        let added = merged.nanos() - covered;
-        self.nanos += added;
-        added
+        self.nanos += merged.nanos() - covered;
     }
 
     /// The nanoseconds covered so far.

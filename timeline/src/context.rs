@@ -48,11 +48,6 @@ impl TraceContext {
         })
     }
 
-    /// Whether the application records this span.
-    pub fn is_sampled(self) -> bool {
-        self.flags & 1 != 0
-    }
-
     /// Splits a marker's text into its name and the traceparents that stand in it as words, each
     /// bare or after `traceparent=` or `traceparent:`.
     pub(crate) fn split_off(text: Name) -> (Name, Vec<Self>) {

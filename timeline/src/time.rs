@@ -18,7 +18,7 @@ impl Timestamp {
 pub struct UnixNanos(pub u64);
 
 /// One moment on both clocks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ClockPair {
     /// The moment in boot time.
     pub boot: Timestamp,

@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::Path;
 
 use roctap_options::PluginOptions;
-use roctap_otlp::process_variable;
+use roctap_otlp::{check_collector, process_variable};
 
 use super::finding::Finding;
 
@@ -74,24 +74,14 @@ pub(super) fn output_folder(folder: &Path) -> Finding {
     }
 }
 
-/// Sends a request without spans, which tries the address, the protocol, TLS and the headers.
 pub(super) fn collector() -> Vec<Finding> {
-    let is_set =
-        |signal| process_variable(&format!("OTEL_EXPORTER_OTLP_{signal}ENDPOINT")).is_some();
-    let signals = [("TRACES_", "resourceSpans"), ("METRICS_", "resourceMetrics")];
-    let asked = signals.iter().filter(|(signal, _)| is_set("") || is_set(signal));
-    let requests: String = asked.map(|(_, key)| format!("{{\"{key}\":[{{}}]}}\n")).collect();
-    if requests.is_empty() {
-        return Vec::new();
-    }
-    let complaints = || {
-        let mut file = tempfile::NamedTempFile::new()?;
-        file.write_all(requests.as_bytes())?;
-        anyhow::Ok(roctap_otlp::send(&[file.path()], &process_variable)?.messages.join("\n"))
+    let complaints = match check_collector(&process_variable) {
+        Ok(None) => return Vec::new(),
+        Ok(Some(complaints)) => complaints.join("\n"),
+        Err(error) => error.to_string(),
     };
-    let complaints = complaints().unwrap_or_else(|error| error.to_string());
-    let fix = "start the collector, or correct OTEL_EXPORTER_OTLP_ENDPOINT, _PROTOCOL and _HEADERS; \
-               as a rule port 4317 takes grpc, and 4318 the default, http/protobuf";
+    let fix = "start the collector, or correct OTEL_EXPORTER_OTLP_ENDPOINT, \
+               OTEL_EXPORTER_OTLP_PROTOCOL or OTEL_EXPORTER_OTLP_HEADERS";
     vec![match complaints.is_empty() {
         true => Finding::works("OTLP", "the collector accepts requests"),
         false => Finding::fails("OTLP", complaints, fix),

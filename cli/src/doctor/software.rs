@@ -31,7 +31,8 @@ pub(super) fn plugin() -> Finding {
     }
 }
 
-/// The file of a library in a folder. PyTorch's wheels drop the version suffix, and ROCm's the link without one.
+/// The file of a library in a folder. PyTorch's wheels drop the version suffix, and ROCm's the link
+/// without one.
 fn library_in(folder: &Path, name: &str) -> Option<PathBuf> {
     rocm::matching(folder, &format!("{name}.so*")).into_iter().find(|path| path.is_file())
 }

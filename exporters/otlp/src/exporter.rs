@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use roctap_timeline::{ClockPair, Event, RangeId, Sink, Timestamp, TraceId, UnixNanos};
+use roctap_timeline::{ClockPair, Event, RangeId, Sink, TraceId};
 
 use crate::delivery::{Delivery, Signal};
 use crate::metrics::Metrics;
@@ -25,21 +25,14 @@ impl OtlpExporter {
     /// Reads the `OTEL_*` variables and `TRACEPARENT`, and the certificates that they name.
     pub fn new(settings: Settings, lookup: Lookup<'_>) -> Result<Self, Error> {
         let variables = &mut Variables::new(lookup);
-        let disabled = variables.is("OTEL_SDK_DISABLED", "true");
-        if disabled {
-            variables.warnings.push("OTEL_SDK_DISABLED is true, so OTLP is off".to_owned());
-        }
-        let is_on = |signal: &Signal| {
-            !disabled && !variables.is(&format!("OTEL_{}_EXPORTER", signal.word()), "none")
-        };
-        let signals: Vec<Signal> = Signal::ALL.into_iter().filter(is_on).collect();
+        let signals = Signal::turned_on(variables);
         let spans = signals.contains(&Signal::Traces);
         let metrics = signals.contains(&Signal::Metrics);
         Ok(Self {
             spans: spans.then(|| Spans::new(settings.detail, variables)),
             metrics: metrics.then(|| Metrics::new(variables)),
             resource: Resource::new(variables),
-            clock: ClockPair { boot: Timestamp(0), unix: UnixNanos(0) },
+            clock: ClockPair::default(),
             delivery: Delivery::new(settings, &signals, variables)?,
         })
     }

@@ -16,7 +16,7 @@ mod settings;
 mod spans;
 mod variables;
 
-pub use delivery::send;
+pub use delivery::{check_collector, send};
 pub use error::Error;
 pub use exporter::OtlpExporter;
 pub use report::Report;

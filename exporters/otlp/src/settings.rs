@@ -15,7 +15,7 @@ pub struct Settings {
     /// within two seconds. Otherwise it waits instead of dropping.
     pub live: bool,
     /// The OTLP JSON-lines file.
-    pub file: Box<dyn LineFile + Send>,
+    pub file: LineFile,
     /// Runs first on each of the exporter's threads. It may give the thread a descriptor table of
     /// its own: no other thread uses the exporter's descriptors.
     pub prepare_thread: fn(),
@@ -46,14 +46,6 @@ impl FromStr for Detail {
     }
 }
 
-/// A file of lines. Only the exporter's own file thread calls it, so it may block.
-pub trait LineFile {
-    /// Appends a line, which ends in a line feed. After an error its content counts as dropped.
-    fn append(&mut self, line: &[u8]) -> io::Result<()>;
-}
-
-impl<F: FnMut(&[u8]) -> io::Result<()>> LineFile for F {
-    fn append(&mut self, line: &[u8]) -> io::Result<()> {
-        self(line)
-    }
-}
+/// Appends a line, which ends in a line feed; after an error its content counts as dropped. Only the
+/// exporter's own file thread calls it, so it may block.
+pub type LineFile = Box<dyn FnMut(&[u8]) -> io::Result<()> + Send>;

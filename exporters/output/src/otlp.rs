@@ -51,7 +51,7 @@ impl OutputOptions {
         &self,
         network: bool,
         live: bool,
-        file: Box<dyn LineFile + Send>,
+        file: LineFile,
     ) -> Result<OtlpExporter, roctap_otlp::Error> {
         let settings = Settings {
             detail: self.otlp_detail,
@@ -151,7 +151,7 @@ impl Otlp {
 }
 
 /// Lines stand alone, so a live run tries each anew. A conversion fails with its first error.
-fn line_file(lines: &Arc<Mutex<Lines>>, live: bool) -> Box<dyn LineFile + Send> {
+fn line_file(lines: &Arc<Mutex<Lines>>, live: bool) -> LineFile {
     let lines = Arc::clone(lines);
     Box::new(move |line: &[u8]| {
         let mut lines = lines.lock().unwrap_or_else(PoisonError::into_inner);
@@ -176,12 +176,10 @@ impl fmt::Display for OtlpSummary {
             if *earlier > 0 {
                 write!(formatter, " and {earlier} earlier segments")?;
             }
-            let is_left_over = self.was_for_collector && !self.report.is_delivered();
-            writeln!(
-                formatter,
-                "{}",
-                if is_left_over { "; deliver it with `roctap send`" } else { "" }
-            )?;
+            if self.was_for_collector && !self.report.is_delivered() {
+                write!(formatter, "; deliver it with `roctap send`")?;
+            }
+            writeln!(formatter)?;
         }
         Ok(())
     }

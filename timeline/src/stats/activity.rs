@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use super::Gap;
 use crate::{Event, Execution, GpuId, Interval, Name, Sink, ThreadId, Timestamp, Work};
 
-/// How much work waits to be sorted. Work that comes later still makes a second pass necessary.
+/// How much work waits to be sorted. Work that is later than that takes a second pass.
 pub(super) const WINDOW: usize = if cfg!(test) { 8 } else { 1 << 15 };
 pub(super) const MOST_GAPS: usize = 10;
 

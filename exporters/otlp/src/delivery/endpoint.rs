@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use opentelemetry_otlp::{
-    Compression, OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL_GRPC,
-    OTEL_EXPORTER_OTLP_PROTOCOL_HTTP_JSON, OTEL_EXPORTER_OTLP_PROTOCOL_HTTP_PROTOBUF,
-    OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT,
+    Compression, OTEL_EXPORTER_OTLP_ENDPOINT, OTEL_EXPORTER_OTLP_PROTOCOL,
+    OTEL_EXPORTER_OTLP_PROTOCOL_GRPC, OTEL_EXPORTER_OTLP_PROTOCOL_HTTP_JSON,
+    OTEL_EXPORTER_OTLP_PROTOCOL_HTTP_PROTOBUF, OTEL_EXPORTER_OTLP_TIMEOUT_DEFAULT,
 };
 use rustls::ClientConfig;
 
@@ -16,6 +16,8 @@ use crate::variables::{Variable, Variables};
 
 /// Stands for "no limit", and can still be added to an instant.
 const YEAR: Duration = Duration::from_hours(365 * 24);
+const GRPC_PORT: u16 = 4317;
+const HTTP_PORT: u16 = 4318;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Protocol {
@@ -27,6 +29,8 @@ pub(super) enum Protocol {
 pub(super) struct Endpoint {
     pub(super) signal: Signal,
     pub(super) protocol: Protocol,
+    /// The variable that chose the protocol, or that would.
+    protocol_variable: String,
     pub(super) uri: Uri,
     pub(super) headers: HeaderMap,
     pub(super) gzip: bool,
@@ -37,11 +41,9 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn new(signal: Signal, variables: &mut Variables<'_>) -> Result<Self, Error> {
-        let get = |setting: &str| {
-            (variables.get(&format!("OTEL_EXPORTER_OTLP_{}_{setting}", signal.word())))
-                .or_else(|| variables.get(&format!("OTEL_EXPORTER_OTLP_{setting}")))
-        };
-        let protocol = get("PROTOCOL").as_ref().map_or(Ok(Protocol::HttpProtobuf), protocol)?;
+        let get = |name: &str| setting(variables, signal, name);
+        let chosen = get("PROTOCOL");
+        let protocol = chosen.as_ref().map_or(Ok(Protocol::HttpProtobuf), protocol)?;
         let insecure = get("INSECURE").is_some_and(|set| set.value.eq_ignore_ascii_case("true"));
         let address = get("ENDPOINT").unwrap_or_else(|| default_address(protocol));
         let uri = uri(&address, signal, protocol, insecure)?;
@@ -55,7 +57,9 @@ impl Endpoint {
         };
         // Every collector must take gzip, so it stands in for zstd.
         let gzip = variables.parse::<Compression>(compression).is_some();
-        Ok(Self { signal, protocol, uri, headers, gzip, timeout, tls })
+        let protocol_variable =
+            chosen.map_or(OTEL_EXPORTER_OTLP_PROTOCOL.to_owned(), |set| set.name);
+        Ok(Self { signal, protocol, protocol_variable, uri, headers, gzip, timeout, tls })
     }
 
     /// A line for the user. A collector may quote the headers in `text`, and an address may hold a
@@ -73,6 +77,23 @@ impl Endpoint {
         let authority = self.uri.authority().map_or("", |authority| authority.as_str());
         format!("the collector at {authority} {text}")
     }
+
+    /// The same, with the likely fix if the port is that of the other protocol.
+    pub(super) fn describe_failure(&self, text: &str) -> String {
+        let (line, variable) = (self.describe(text), &self.protocol_variable);
+        let usual = match (self.uri.port_u16(), self.protocol == Protocol::Grpc) {
+            (Some(GRPC_PORT), false) => OTEL_EXPORTER_OTLP_PROTOCOL_GRPC,
+            (Some(HTTP_PORT), true) => OTEL_EXPORTER_OTLP_PROTOCOL_HTTP_PROTOBUF,
+            _ => return line,
+        };
+        format!("{line}; that port usually needs {variable}={usual}")
+    }
+}
+
+/// `OTEL_EXPORTER_OTLP_{name}`, or the signal's own form of it.
+pub(super) fn setting(variables: &Variables<'_>, signal: Signal, name: &str) -> Option<Variable> {
+    (variables.get(&format!("OTEL_EXPORTER_OTLP_{}_{name}", signal.word())))
+        .or_else(|| variables.get(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
 fn protocol(variable: &Variable) -> Result<Protocol, Error> {
@@ -87,7 +108,7 @@ fn protocol(variable: &Variable) -> Result<Protocol, Error> {
 }
 
 fn default_address(protocol: Protocol) -> Variable {
-    let port = if protocol == Protocol::Grpc { 4317 } else { 4318 };
+    let port = if protocol == Protocol::Grpc { GRPC_PORT } else { HTTP_PORT };
     let name = OTEL_EXPORTER_OTLP_ENDPOINT.to_owned();
     Variable { name, value: format!("http://localhost:{port}") }
 }
@@ -149,6 +170,21 @@ mod tests {
             (&[("PROTOCOL", "grpc"), ("ENDPOINT", "c:1"), ("INSECURE", "True")], "http://c:1/"),
         ] {
             assert_eq!(endpoint(settings).unwrap().uri.to_string(), expected);
+        }
+    }
+
+    #[test]
+    fn a_failure_at_the_other_protocols_port_names_the_variable() {
+        for (address, protocol, fix) in [
+            ("http://c:4317", ("PROTOCOL", ""), Some("PROTOCOL=grpc")),
+            ("http://c:4317", ("TRACES_PROTOCOL", "http/json"), Some("TRACES_PROTOCOL=grpc")),
+            ("http://c:4318", ("PROTOCOL", "grpc"), Some("PROTOCOL=http/protobuf")),
+            ("http://c:4317", ("PROTOCOL", "grpc"), None),
+            ("http://c:4318", ("PROTOCOL", ""), None),
+        ] {
+            let line =
+                endpoint(&[("ENDPOINT", address), protocol]).unwrap().describe_failure("hung");
+            assert_eq!(line.split_once(" OTEL_EXPORTER_OTLP_").map(|(_, fix)| fix), fix, "{line}");
         }
     }
 

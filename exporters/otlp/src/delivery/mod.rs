@@ -3,6 +3,7 @@
 //! The exporters of `opentelemetry-otlp` cannot carry them: they do not tell of a partial success,
 //! and take no metrics that were read from a file or that bear a recording's times.
 
+mod check;
 mod endpoint;
 mod grpc;
 mod http;
@@ -20,13 +21,14 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender};
 
+pub use self::check::check_collector;
 use self::endpoint::Endpoint;
 use self::ledger::{Ledger, Parcel};
 use self::network::{Exit, Network};
 pub(crate) use self::request::{Request, Signal};
 pub use self::send::send;
 use crate::variables::Variables;
-use crate::{Error, LineFile, Report, Settings};
+use crate::{Detail, Error, LineFile, Report, Settings};
 
 /// The requests that may wait for each thread: 8 MiB.
 const QUEUE_LENGTH: usize = 64;
@@ -90,6 +92,19 @@ impl Delivery {
         }
         variables.warnings.drain(..).for_each(|warning| delivery.ledger.note(warning));
         Ok(delivery)
+    }
+
+    /// One that waits for the collector, and keeps no file: what is not taken counts as saved.
+    fn without_file(signals: &[Signal], variables: &mut Variables<'_>) -> Result<Self, Error> {
+        let settings = Settings {
+            detail: Detail::All,
+            network: true,
+            write_all: false,
+            live: false,
+            file: Box::new(|_| Ok(())),
+            prepare_thread: || {},
+        };
+        Self::new(settings, signals, variables)
     }
 
     pub(crate) fn post(&mut self, request: Request) {
@@ -183,15 +198,32 @@ impl Delivery {
     }
 }
 
-fn write_lines(mut file: Box<dyn LineFile + Send>, queue: &Receiver<Arc<Parcel>>, ledger: &Ledger) {
+fn write_lines(mut file: LineFile, queue: &Receiver<Arc<Parcel>>, ledger: &Ledger) {
     for parcel in queue {
         let written = parcel.request.to_json().and_then(|mut line| {
             line.push(b'\n');
-            file.append(&line)
+            file(&line)
         });
         match written {
             Ok(()) => parcel.saved.store(true, Ordering::Relaxed),
             Err(error) => ledger.note(format!("spans and metrics are dropped: {error}")),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_unsent_requests_make_the_collector_overdue() {
+        let mut delivery = Delivery::without_file(&[], &mut Variables::new(&|_| None)).unwrap();
+        let _waiting_for_the_disk = delivery.ledger.register(Request::empty(Signal::Traces));
+        delivery.closing_since = Some(Instant::now() - METRICS_GRACE);
+        for unsent in [0, 1] {
+            delivery.exit.unsent.store(unsent, Ordering::Relaxed);
+            delivery.settle();
+            assert_eq!(delivery.exit.is_overdue.load(Ordering::Relaxed), unsent > 0);
         }
     }
 }

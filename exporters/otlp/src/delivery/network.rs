@@ -101,7 +101,7 @@ impl Network {
         let outcome = tokio::select! {
             biased;
             () = until(&self.exit.is_overdue) => {
-                note("had not taken everything at exit");
+                self.ledger.note(endpoint.describe_failure("had not taken everything at exit"));
                 return None;
             }
             outcome = self.persist(route, request) => outcome,
@@ -116,7 +116,7 @@ impl Network {
                 Some(rejected)
             }
             Err(Failure { advice, text }) => {
-                note(&text);
+                self.ledger.note(endpoint.describe_failure(&text));
                 if advice != Advice::GiveUp {
                     let pause = advice.rest().unwrap_or(endpoint.timeout.min(LONGEST_PAUSE));
                     route.paused_until = Instant::now() + pause;

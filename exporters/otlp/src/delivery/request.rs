@@ -8,6 +8,8 @@ use opentelemetry_proto::tonic::trace::v1::ResourceSpans;
 use prost::Message;
 use serde::Deserialize;
 
+use crate::variables::Variables;
+
 /// A kind of telemetry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Signal {
@@ -17,6 +19,17 @@ pub(crate) enum Signal {
 
 impl Signal {
     pub(crate) const ALL: [Self; 2] = [Self::Traces, Self::Metrics];
+
+    /// Those that no variable turns off.
+    pub(crate) fn turned_on(variables: &mut Variables<'_>) -> Vec<Self> {
+        if variables.is("OTEL_SDK_DISABLED", "true") {
+            variables.warnings.push("OTEL_SDK_DISABLED is true, so OTLP is off".to_owned());
+            return Vec::new();
+        }
+        let is_on =
+            |signal: &Self| !variables.is(&format!("OTEL_{}_EXPORTER", signal.word()), "none");
+        Self::ALL.into_iter().filter(is_on).collect()
+    }
 
     /// As it stands in the names of variables.
     pub(crate) fn word(self) -> &'static str {
@@ -63,6 +76,14 @@ impl Request {
         let items = scopes.map(|scope| scope.spans.len() as u64).sum();
         let protobuf = ExportTraceServiceRequest { resource_spans }.encode_to_vec().into();
         Self { signal: Signal::Traces, items, protobuf }
+    }
+
+    /// A request without spans or data points.
+    pub(super) fn empty(signal: Signal) -> Self {
+        match signal {
+            Signal::Traces => Self::of_spans(vec![ResourceSpans::default()]),
+            Signal::Metrics => Self::of_metrics(vec![ResourceMetrics::default()]),
+        }
     }
 
     pub(super) fn from_json(line: &[u8]) -> serde_json::Result<Self> {

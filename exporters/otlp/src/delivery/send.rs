@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Delivery, Request, Signal};
 use crate::variables::Variables;
-use crate::{Detail, Error, Lookup, Report, Settings};
+use crate::{Error, Lookup, Report};
 
 /// The specification's limit for a request. roctap's own lines are below 1 MiB.
 const LONGEST_LINE: usize = 64 << 20;
@@ -21,15 +21,7 @@ pub fn send(files: &[impl AsRef<Path>], lookup: Lookup<'_>) -> Result<Report, Er
     for path in files.iter().map(AsRef::as_ref) {
         std::fs::metadata(path).map_err(|error| failed(path, error.to_string()))?;
     }
-    let settings = Settings {
-        detail: Detail::All,
-        network: true,
-        write_all: false,
-        live: false,
-        file: Box::new(|_: &[u8]| Ok(())),
-        prepare_thread: || {},
-    };
-    let mut delivery = Delivery::new(settings, &Signal::ALL, &mut Variables::new(lookup))?;
+    let mut delivery = Delivery::without_file(&Signal::ALL, &mut Variables::new(lookup))?;
     let mut first_fault = None;
     for path in files.iter().map(AsRef::as_ref) {
         let mut fault = |cause| _ = first_fault.get_or_insert((path, cause));

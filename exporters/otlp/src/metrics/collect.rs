@@ -57,7 +57,7 @@ impl Metrics {
         clock: ClockPair,
         spans: &Report,
     ) -> Vec<Request> {
-        self.collected_at = self.clock.unwrap_or_default().end;
+        self.collected_at = self.now.unwrap_or_default();
         let Some(extent) = self.extent else { return Vec::new() };
         let start = *self.start_unix.get_or_insert(clock.unix_at(extent.start).0);
         // Prometheus refuses a sample that is not at least a millisecond after the last.

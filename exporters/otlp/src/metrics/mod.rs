@@ -23,8 +23,8 @@ const DEFAULT_INTERVAL_MILLIS: u64 = 60_000;
 #[derive(Default)]
 pub(crate) struct Metrics {
     interval_nanos: u64,
-    /// The first and the latest progress.
-    clock: Option<Interval>,
+    /// The latest progress.
+    now: Option<Timestamp>,
     /// From the first event's start to the last one's end.
     extent: Option<Interval>,
     collected_at: Timestamp,
@@ -87,10 +87,10 @@ impl Metrics {
                 self.lost_events = self.lost_events.saturating_add(notice.lost_events);
             }
             Event::Progress(now) => {
-                if self.clock.is_none() {
+                if self.now.is_none() {
                     self.collected_at = now;
                 }
-                self.clock.get_or_insert(Interval::at(now)).end = now;
+                self.now = Some(now);
             }
             _ => {}
         }
@@ -98,7 +98,7 @@ impl Metrics {
 
     #[inline]
     pub(crate) fn is_due(&self) -> bool {
-        self.clock.is_some_and(|clock| clock.end.since(self.collected_at) >= self.interval_nanos)
+        self.now.is_some_and(|now| now.since(self.collected_at) >= self.interval_nanos)
     }
 
     #[inline]

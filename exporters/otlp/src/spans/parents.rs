@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use roctap_timeline::{ClockPair, Interval, Name, Timestamp, TraceContext, TraceId, UnixNanos};
+use roctap_timeline::{ClockPair, Interval, Name, TraceContext, TraceId};
 
 use super::budget::{Budget, Claim};
 use super::sampling::Sampling;
@@ -92,7 +92,7 @@ impl Parents {
     pub(super) fn new(budget: Budget, sampling: Sampling) -> Self {
         Self {
             budget,
-            clock: ClockPair { boot: Timestamp(0), unix: UnixNanos(0) },
+            clock: ClockPair::default(),
             trace_file: None,
             second: 0,
             ranks: 1,

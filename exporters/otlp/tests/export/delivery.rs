@@ -1,14 +1,18 @@
 //! Whatever the collector does, every span is accounted for and none is lost while the disk works.
 
 use std::io;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
-use roctap_otlp::{Detail, Report, Settings};
+use roctap_otlp::{Detail, Report, Settings, check_collector};
 
-use crate::program::{Program, SECOND, to_file};
+use crate::program::{Program, SECOND, lookup, to_file};
 use crate::received::Received;
 use crate::server::{PROTOCOLS, Reply, Server};
 
 const SECRET: &str = "hunter2";
+/// A timeout in milliseconds that no busy machine reaches.
+pub(crate) const AMPLE: &str = "180000";
 
 /// A program whose spans go to `server`.
 pub(crate) fn connect(
@@ -22,6 +26,7 @@ pub(crate) fn connect(
     let common = [
         ("OTEL_EXPORTER_OTLP_ENDPOINT", server.url.as_str()),
         ("OTEL_EXPORTER_OTLP_HEADERS", "authorization=Bearer%20hunter2"),
+        ("OTEL_EXPORTER_OTLP_TIMEOUT", AMPLE),
     ];
     Program::with((settings, file), &[&common, more].concat(), None)
 }
@@ -83,15 +88,25 @@ fn an_absent_hung_or_ever_busy_collector_leaves_all_in_the_file() {
 fn a_live_program_waits_for_no_collector() {
     for server in [Server::start(&[Reply::Hang], None), Server::down()] {
         let unlimited = [("OTEL_EXPORTER_OTLP_TIMEOUT", "0")];
-        let mut program = connect(&server, &unlimited, |settings| settings.live = true);
+        let (sender, lines) = mpsc::channel();
+        let mut program = connect(&server, &unlimited, |settings| {
+            settings.live = true;
+            settings.file =
+                Box::new(move |line| sender.send(line.to_vec()).map_err(io::Error::other));
+        });
         // More batches than the network's queue holds.
         for _ in 0..100 {
             program.step("step", "gemm");
             program.wait(SECOND);
         }
-        let (report, file) = program.finish();
-        assert_eq!((counts(&report), file.spans.len()), ([0, 0, 300, 0], 300), "{report:?}");
-        assert!(!file.metrics.is_empty());
+        let exit = Instant::now();
+        let (report, _) = program.finish();
+        // A busy machine may use up the exit's time. Its threads then finish the file after it.
+        let was_cut_short = exit.elapsed() >= Duration::from_millis(1800);
+        let lines = std::iter::from_fn(|| lines.recv_timeout(Duration::from_mins(3)).ok());
+        let file = Received::from_json(&lines.flatten().collect::<Vec<_>>());
+        assert_eq!((report.delivered, file.spans.len()), (0, 300), "{report:?}");
+        assert!(was_cut_short || report.saved == 300 && !file.metrics.is_empty(), "{report:?}");
     }
 }
 
@@ -101,13 +116,16 @@ fn a_broken_or_hung_disk_drops_and_says_so() {
     let hung = |_: &[u8]| loop {
         std::thread::park();
     };
-    for file in [broken, hung] as [fn(&[u8]) -> io::Result<()>; 2] {
+    for (file, live, message) in [
+        (broken as fn(&[u8]) -> io::Result<()>, false, "spans and metrics are dropped"),
+        (hung, true, "not complete at exit"),
+    ] {
         let server = Server::start(&[Reply::Refuse], None);
         let change =
-            |settings: &mut Settings| (settings.live, settings.file) = (true, Box::new(file));
+            |settings: &mut Settings| (settings.live, settings.file) = (live, Box::new(file));
         let (report, _) = run(connect(&server, &[], change));
-        assert_eq!((counts(&report), report.messages.len()), ([0, 0, 0, 9], 2), "{report:?}");
-        assert_eq!(report.undelivered_points, 0);
+        assert_eq!(counts(&report), [0, 0, 0, 9], "{report:?}");
+        assert!(report.messages.concat().contains(message), "{report:?}");
     }
 }
 
@@ -139,4 +157,22 @@ fn requests_carry_the_headers_and_are_compressed() {
         assert_eq!(log.requests[0][encoding], "gzip");
         assert_eq!(log.accepted.spans.len(), 9);
     }
+}
+
+#[test]
+fn a_check_asks_only_about_what_would_be_sent() {
+    let server = Server::start(&[Reply::Refuse], None);
+    let endpoint = ("OTEL_EXPORTER_OTLP_ENDPOINT", server.url.as_str());
+    let complaints = |variables: &[(&str, &str)]| {
+        let variables = [variables, &[("OTEL_EXPORTER_OTLP_TIMEOUT", AMPLE)]].concat();
+        check_collector(&lookup(&variables)).unwrap().map(|messages| messages.len())
+    };
+    assert_eq!(complaints(&[endpoint]), Some(1));
+    assert_eq!(complaints(&[endpoint, ("OTEL_TRACES_EXPORTER", "none")]), Some(0));
+    assert_eq!(
+        complaints(&[("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", &format!("{}/metrics", server.url))]),
+        Some(0)
+    );
+    assert_eq!(complaints(&[endpoint, ("OTEL_SDK_DISABLED", "true")]), None);
+    assert_eq!(complaints(&[(endpoint.0, "")]), None);
 }

@@ -2,7 +2,7 @@
 
 use roctap_otlp::{Error, Report, send};
 
-use crate::delivery::run;
+use crate::delivery::{AMPLE, run};
 use crate::program::{Program, lookup};
 use crate::server::{Reply, Server};
 
@@ -10,7 +10,8 @@ fn send_text(text: &str, server: &Server) -> Result<Report, Error> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("saved.otlp.jsonl");
     std::fs::write(&path, text).unwrap();
-    send(&[path], &lookup(&[("OTEL_EXPORTER_OTLP_ENDPOINT", &server.url)]))
+    let timeout = ("OTEL_EXPORTER_OTLP_TIMEOUT", AMPLE);
+    send(&[path], &lookup(&[("OTEL_EXPORTER_OTLP_ENDPOINT", &server.url), timeout]))
 }
 
 #[test]

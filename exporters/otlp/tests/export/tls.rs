@@ -8,7 +8,7 @@ use rustls::pki_types::PrivateKeyDer;
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 
-use crate::delivery::{connect, run};
+use crate::delivery::{AMPLE, connect, run};
 use crate::program::{lookup, to_file};
 use crate::server::{PROTOCOLS, Reply, Server};
 
@@ -49,7 +49,8 @@ fn both_ends_must_be_who_they_say() {
             (true, &[trusted], 0),
             (false, &[(TRUSTED, certificate.1)], 0),
         ] {
-            let timeout = ("OTEL_EXPORTER_OTLP_TIMEOUT", if delivered == 0 { "100" } else { "" });
+            let timeout =
+                ("OTEL_EXPORTER_OTLP_TIMEOUT", if delivered == 0 { "100" } else { AMPLE });
             let variables = [files, &[("OTEL_EXPORTER_OTLP_PROTOCOL", protocol), timeout]].concat();
             let (report, _) = run(connect(&start(mutual), &variables, |_| {}));
             assert_eq!((report.delivered, report.dropped), (delivered, 0), "{protocol} {report:?}");
