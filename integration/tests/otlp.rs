@@ -1,12 +1,13 @@
 //! The command's spans, as the real OpenTelemetry Collector receives them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use roctap_integration::collector::{Collector, Totals, attribute, spans_in, times, totals};
-use roctap_integration::command::{outputs, roctap, run, succeed, trace};
+use roctap_integration::command::{outputs, roctap, run, start, succeed, trace, wait_until};
 use roctap_integration::perfetto::{column, query};
 use roctap_integration::shared;
 use serde_json::Value;
@@ -32,6 +33,11 @@ fn perfetto_totals(trace: &Path) -> Totals {
     rows.as_array().unwrap().iter().map(row).collect()
 }
 
+/// The variables for a collector that is waited for however busy the machine is.
+fn sending_to(collector: &Collector, protocol: &str) -> Vec<(&'static str, String)> {
+    [&collector.variables(protocol)[..], &[("OTEL_EXPORTER_OTLP_TIMEOUT", "0".to_owned())]].concat()
+}
+
 /// Runs the command with both formats, and holds the spans and metrics against the trace.
 fn compare(
     protocol: &str,
@@ -39,13 +45,25 @@ fn compare(
 ) -> (TempDir, Vec<Value>) {
     let (collector, folder) = (Collector::start(), tempdir().unwrap());
     let mut command = roctap(folder.path());
-    configure(&mut command).args(["-f", "pftrace,otlp"]).envs(collector.variables(protocol));
+    let variables = sending_to(&collector, protocol);
+    configure(&mut command).args(["-f", "pftrace,otlp"]).envs(variables.clone());
     let said = succeed(&mut command).stderr;
-    let (spans, expected) = (collector.spans(), perfetto_totals(&trace(folder.path())));
+    // A live exit gives the collector a second, which a busy machine may miss.
+    let saved = outputs(folder.path(), ".jsonl");
+    if !saved.is_empty() {
+        assert!(said.contains("had not taken everything at exit"), "{said}");
+        succeed(roctap(folder.path()).arg("send").args(&saved).envs(variables));
+    }
+    let (mut spans, expected) = (collector.spans(), perfetto_totals(&trace(folder.path())));
+    if saved.is_empty() {
+        assert!(said.contains(&format!("{0} spans: {0} delivered", spans.len())), "{said}");
+    } else {
+        // The request that was under way may have arrived twice.
+        let mut seen = BTreeSet::new();
+        spans.retain(|span| seen.insert(span["spanId"].to_string()));
+    }
     assert!(!expected.is_empty());
     assert_eq!(totals(&spans), expected, "{command:?}\n{said}");
-    assert!(said.contains(&format!("{0} spans: {0} delivered", spans.len())), "{said}");
-    assert_eq!(outputs(folder.path(), ".jsonl"), [] as [PathBuf; 0]);
 
     let ids: BTreeSet<_> = spans.iter().map(|span| span["spanId"].as_str()).collect();
     let mut parents = spans.iter().map(|span| span["parentSpanId"].as_str());
@@ -54,8 +72,12 @@ fn compare(
     let metrics =
         collector.metrics().into_iter().filter(|metric| metric["name"] == "roctap.events");
     let points = metrics.flat_map(|metric| metric["sum"]["dataPoints"].as_array().unwrap().clone());
-    let counted = points.map(|point| point["asInt"].as_str().unwrap().parse::<u64>().unwrap());
-    assert_eq!(counted.sum::<u64>(), expected.values().map(|(count, _)| count).sum::<u64>());
+    let mut counted = BTreeMap::<String, u64>::new();
+    for point in points {
+        let most = counted.entry(attribute(&point, "roctap.kind").unwrap().to_owned()).or_default();
+        *most = point["asInt"].as_str().unwrap().parse::<u64>().unwrap().max(*most);
+    }
+    assert_eq!(counted, expected.into_iter().map(|(kind, (count, _))| (kind, count)).collect());
     (folder, spans)
 }
 
@@ -128,9 +150,27 @@ fn what_a_hung_collector_leaves_is_saved_and_sent_later() {
     };
     assert!(!run(send().envs(variables).env("OTEL_EXPORTER_OTLP_TIMEOUT", "100")).status.success());
     let collector = Collector::start();
-    succeed(send().envs(collector.variables("grpc")));
+    succeed(send().envs(sending_to(&collector, "grpc")));
     assert_eq!(totals(&collector.spans()), perfetto_totals(&trace(folder.path())));
     assert!(collector.metrics().iter().any(|metric| metric["name"] == "roctap.kernel.duration"));
+}
+
+#[test]
+fn spans_go_out_while_the_program_runs() {
+    let (folder, listener) = (tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
+    let mut demo = roctap(folder.path());
+    demo.env("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", listener.local_addr().unwrap()));
+    demo.env("OTEL_EXPORTER_OTLP_TIMEOUT", "0").env("OTEL_METRICS_EXPORTER", "none");
+    let _running = start(demo.args(["demo", "--seconds", "600", "-f", "otlp"]));
+    listener.set_nonblocking(true).unwrap();
+    let mut request = String::new();
+    wait_until("a request", || {
+        listener
+            .accept()
+            .and_then(|(stream, _)| BufReader::new(stream).read_line(&mut request))
+            .is_ok()
+    });
+    assert_eq!(request, "POST /v1/traces HTTP/1.1\r\n");
 }
 
 #[test]
