@@ -86,6 +86,18 @@ fn calls_during_and_after_exit_are_harmless() {
 }
 
 #[test]
+fn threads_that_still_launch_neither_hang_nor_abort_the_exit() {
+    on_each_sdk("exit during launches", |sdk, folder| {
+        // It is a race, which about every other run would lose.
+        for work in ["launch", "launch sync", "launch copy malloc free"].repeat(3) {
+            let script = format!("init background=4 repeat {work} end end sleep=30 exit=5");
+            let ran = run(&mut sdk.traced(folder, "", &script));
+            assert_eq!(ran.status.code(), Some(5), "{work}: {}", ran.stderr);
+        }
+    });
+}
+
+#[test]
 fn forks_under_load_leave_the_parents_trace_alone() {
     on_each_sdk("forks under load", |sdk, folder| {
         let script = "init background=1 for=300 mark=busy end end repeat=20 repeat=50 launch end fork push=child call=hipFree pop end end sync system=true sleep=400";

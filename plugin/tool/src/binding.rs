@@ -19,6 +19,7 @@ pub(crate) struct Binding {
     gpus_at_load: OnceLock<Vec<Agent>>,
     /// The same when HSA started: Python programs often choose GPUs after importing their libraries.
     gpus_at_start: OnceLock<Vec<Agent>>,
+    exiting: AtomicBool,
     finalized: AtomicBool,
     /// The number by which the SDK knows us.
     pub(crate) client: u32,
@@ -56,6 +57,7 @@ impl Binding {
             contexts: OnceLock::new(),
             gpus_at_load: OnceLock::new(),
             gpus_at_start: OnceLock::new(),
+            exiting: AtomicBool::new(false),
             finalized: AtomicBool::new(false),
         }
     }
@@ -139,6 +141,7 @@ impl Binding {
     /// Starts and stops contexts.
     pub(crate) fn run(&self, running: Running) {
         let Some(contexts) = self.contexts.get().filter(|_| !self.is_finalized()) else { return };
+        let running = if self.exiting.load(Ordering::SeqCst) { Running::default() } else { running };
         for (context, active) in [
             (contexts.allocations, running.allocations),
             (contexts.work, running.work),
@@ -202,6 +205,11 @@ impl Binding {
             }
         };
         (0..).zip(self.agents()).map(describe).collect()
+    }
+
+    /// From now on no context runs.
+    pub(crate) fn set_exiting(&self) {
+        self.exiting.store(true, Ordering::SeqCst);
     }
 
     pub(crate) fn set_finalized(&self) {

@@ -7,7 +7,7 @@ use roctap_sdk::abi::{ClientId, ConfigureResult};
 
 use crate::binding::Binding;
 use crate::guest::{contained, say};
-use crate::{gate, interior, plugin, session, wrappers};
+use crate::{exit, gate, interior, plugin, session, wrappers};
 
 /// The entry point that the SDK looks for.
 ///
@@ -73,6 +73,7 @@ unsafe extern "C" fn initialize(finalizer: *const c_void, binding: *mut c_void) 
     });
     // SAFETY: the SDK passes its finalizer.
     contained(|| unsafe { interior::finalize_before_libraries(binding, finalizer) });
+    contained(|| exit::stop_launches_before(binding));
     0
 }
 

@@ -11,7 +11,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use crate::gate::{self, Condition};
 use crate::guest::{self, say};
 use crate::producer::{self, Feed};
-use crate::{plugin, shared_ids, worker};
+use crate::{exit, plugin, shared_ids, worker};
 
 /// The records that all channels together may grow by: 8 MiB.
 const SPARE_CAPACITY: usize = 128 * 1024;
@@ -98,6 +98,7 @@ pub(crate) fn watch_forks() {
         CURRENT.store(std::ptr::null_mut(), Ordering::Release);
         producer::after_fork();
         gate::after_fork();
+        exit::after_fork();
         shared_ids::after_fork();
         if GPU_STARTED.load(Ordering::SeqCst) {
             gate::end();

@@ -10,7 +10,7 @@ use roctap_sdk::tables::{self, Slot};
 use crate::gate::{PAUSABLE, TRACKING};
 use crate::guest::contained;
 use crate::record::{NO_STREAM, Site, What};
-use crate::{plugin, producer, shared_ids};
+use crate::{exit, plugin, producer, shared_ids};
 
 /// `hipStreamPerThread`.
 pub(crate) const PER_THREAD_STREAM: u64 = 2;
@@ -28,6 +28,8 @@ impl Tag {
     const RETURNS_STATUS: u32 = 1 << 24;
     /// The `_spt` functions take the null stream to mean the per-thread one.
     const PER_THREAD: u32 = 1 << 25;
+    /// It only waits, and may do so for long.
+    const WAITS: u32 = 1 << 26;
 
     pub(super) fn new(site: Site, slot: &Slot) -> Self {
         let stream = slot.stream_word.unwrap_or(match slot.name {
@@ -39,7 +41,8 @@ impl Tag {
         });
         let flag = |set: bool, flag: u32| if set { flag } else { 0 };
         let flags = flag(slot.returns_status, Self::RETURNS_STATUS)
-            | flag(slot.name.ends_with("_spt"), Self::PER_THREAD);
+            | flag(slot.name.ends_with("_spt"), Self::PER_THREAD)
+            | flag(slot.name.contains("Synchronize"), Self::WAITS);
         Self(u32::from(site.0) | u32::from(stream) << 16 | flags)
     }
 
@@ -121,12 +124,18 @@ impl<H: Hooks> Hooks for Working<H> {
         if WORKING_DEPTH.replace(WORKING_DEPTH.get() + 1) == 0 {
             contained(shared_ids::before_work);
         }
+        if tag & Tag::WAITS == 0 {
+            exit::begin_launch();
+        }
         H::enter(tag, arguments)
     }
 
     #[inline]
     fn exit(tag: u32, frame: H::Frame, arguments: &Arguments, result: u64) {
         H::exit(tag, frame, arguments, result);
+        if tag & Tag::WAITS == 0 {
+            exit::end_launch();
+        }
         WORKING_DEPTH.set(WORKING_DEPTH.get().saturating_sub(1));
     }
 }
