@@ -10,9 +10,6 @@ use roctap_timeline::{Event, Sink};
 
 use crate::say;
 
-/// Where traces go unless the user names a folder.
-pub(crate) const DEFAULT_FOLDER: &str = "roctap-out";
-
 #[derive(Args)]
 pub(crate) struct Inputs {
     /// Files or folders, of a kind recognised by their content

@@ -1,5 +1,6 @@
 //! `roctap merge`.
 
+use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 
@@ -35,23 +36,22 @@ pub(crate) fn trace_files(inputs: &[PathBuf]) -> Result<Vec<PathBuf>> {
     Ok(files)
 }
 
+/// Returns in words what was merged.
+pub(crate) fn merge_into(files: &[PathBuf], file: &File) -> Result<String> {
+    let mut out = BufWriter::with_capacity(1 << 20, file);
+    let report = roctap_perfetto::merge(files, &mut out)?;
+    ensure!(report.processes > 0, "there is no trace to read: {}", report.warnings.join("; "));
+    out.flush().context("cannot write the merged trace")?;
+    report.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    Ok(format!("{} files with {} processes", files.len(), report.processes))
+}
+
 impl Merge {
     pub(crate) fn execute(self) -> Result<()> {
         let files = trace_files(&self.inputs)?;
-        let (path, report) = roctap_output::write_new(&self.output_file, |file| {
-            let mut out = BufWriter::with_capacity(1 << 20, file);
-            let report = roctap_perfetto::merge(&files, &mut out)?;
-            ensure!(report.processes > 0, "nothing to merge: {}", report.warnings.join("; "));
-            out.flush().context("cannot write the merged trace")?;
-            anyhow::Ok(report)
-        })?;
-        report.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-        say(format_args!(
-            "merged {} files with {} processes into {}",
-            files.len(),
-            report.processes,
-            path.display()
-        ));
+        let (path, merged) =
+            roctap_output::write_new(&self.output_file, |file| merge_into(&files, file))?;
+        say(format_args!("merged {merged} into {}", path.display()));
         Ok(())
     }
 }

@@ -6,15 +6,6 @@ use roctap_timeline::{
 
 use crate::store::{AgentKey, Role};
 
-/// In the SDK's order.
-pub(crate) const COPY_DIRECTIONS: [CopyDirection; 5] = [
-    CopyDirection::Unknown,
-    CopyDirection::HostToHost,
-    CopyDirection::HostToDevice,
-    CopyDirection::DeviceToHost,
-    CopyDirection::DeviceToDevice,
-];
-
 /// The category of a domain such as `HIP_RUNTIME_API_EXT`, or of a label such as `hip_api`.
 pub(crate) fn api_category(domain: &str) -> Option<Category> {
     let api = domain.split('_').next()?.to_ascii_lowercase();
@@ -47,7 +38,7 @@ pub(crate) fn copy_direction(label: &str) -> CopyDirection {
         direction.label().strip_prefix("MEMORY_COPY_")
             == Some(label.trim_start_matches("MEMORY_COPY_"))
     };
-    COPY_DIRECTIONS.into_iter().find(named).unwrap_or(CopyDirection::Unknown)
+    CopyDirection::ALL.into_iter().find(named).unwrap_or(CopyDirection::Unknown)
 }
 
 pub(crate) fn allocation_operation(label: &str) -> Option<AllocationOperation> {

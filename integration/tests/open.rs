@@ -117,7 +117,7 @@ fn says_why_it_cannot_open_something() {
         ("results.json", "results.json: not a Perfetto trace"),
         ("bare", "bare: holds no .pftrace file"),
         ("missing", "missing: No such file"),
-        ("killed", "nothing to show: killed/0.pftrace"),
+        ("killed", "no trace to read: killed/0.pftrace"),
     ] {
         let ran = run(roctap(folder.path()).args(["open", "--no-browser", "--port", "0", input]));
         assert!(!ran.status.success() && ran.stderr.contains(message), "{ran:?}");

@@ -1,15 +1,32 @@
 //! Kernel names: from the symbol to the full name, and from that to a short one.
 
+use std::fmt;
+
 /// Template arguments stay in a name that is no longer than this with them.
 const LONGEST_WITH_ARGUMENTS: usize = 64;
 const LONGEST: usize = 120;
+/// A few hundred bytes of symbol can stand for gigabytes of name.
+const LONGEST_DEMANGLED: usize = 1 << 20;
+
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > LONGEST_DEMANGLED { Err(fmt::Error) } else { Ok(()) }
+    }
+}
 
 /// The C++ name of a kernel symbol, which may end in `.kd`. Other symbols stay as they are.
 pub fn demangle(symbol: &str) -> String {
     let symbol = symbol.strip_suffix(".kd").unwrap_or(symbol);
     // The demangler would also read a C name such as `f` as a type.
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    parsed.and_then(|parsed| parsed.demangle().ok()).unwrap_or_else(|| symbol.to_owned())
+    let mut name = Bounded(String::new());
+    match parsed.map(|parsed| parsed.structured_demangle(&mut name, &Default::default())) {
+        Some(Ok(())) => name.0,
+        _ => symbol.to_owned(),
+    }
 }
 
 /// A name that fits a slice: no return type, namespaces or parameters. Long template arguments give
@@ -106,6 +123,17 @@ mod tests {
         assert_eq!(demangle("_Z5scaleIfEvPT_i.kd"), "void scale<float>(float*, int)");
         assert_eq!(demangle("_Z4castPDF16_PDF16b.kd").split('(').next(), Some("cast"));
         assert_eq!(demangle("f.kd"), "f");
+    }
+
+    #[test]
+    fn a_symbol_whose_name_doubles_again_and_again_stays_a_symbol() {
+        let nested = |levels: usize| {
+            let doublings =
+                ('0'..='9').chain('A'..='Z').map(|last| format!("S_IS{last}_S{last}_E"));
+            format!("_Z1f1aIiiE{}", doublings.take(levels).collect::<String>())
+        };
+        assert_eq!(demangle(&nested(1)), "f(a<int, int>, a<a<int, int>, a<int, int> >)");
+        assert_eq!(demangle(&nested(36)), nested(36));
     }
 
     #[test]

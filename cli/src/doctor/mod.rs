@@ -12,8 +12,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use roctap_output::DEFAULT_FOLDER;
 
-use crate::inputs::DEFAULT_FOLDER;
 use crate::rocm;
 use finding::{Finding, Verdict};
 

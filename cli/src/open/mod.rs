@@ -3,14 +3,14 @@
 mod server;
 
 use std::fs::File;
-use std::io::{BufWriter, Read, Seek, Write};
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
+use roctap_output::DEFAULT_FOLDER;
 
-use crate::inputs::DEFAULT_FOLDER;
 use crate::{merge, say};
 use server::TraceServer;
 
@@ -66,17 +66,7 @@ fn one_trace(path: &Path) -> Result<File> {
 
 fn merged(files: &[PathBuf]) -> Result<File> {
     let mut file = tempfile::tempfile().context("cannot make a temporary file; set TMPDIR")?;
-    let mut out = BufWriter::with_capacity(1 << 20, &file);
-    let report = roctap_perfetto::merge(files, &mut out)?;
-    ensure!(report.processes > 0, "nothing to show: {}", report.warnings.join("; "));
-    out.flush().context("cannot write the merged trace")?;
-    drop(out);
-    report.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-    say(format_args!(
-        "showing {} files with {} processes as one trace",
-        files.len(),
-        report.processes
-    ));
+    say(format_args!("showing {} as one trace", merge::merge_into(files, &file)?));
     file.rewind()?;
     Ok(file)
 }

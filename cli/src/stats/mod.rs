@@ -7,10 +7,11 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Args;
+use roctap_output::DEFAULT_FOLDER;
 use roctap_timeline::stats::{self, Collectives};
 use serde_json::{Map, Value, json};
 
-use crate::inputs::{self, DEFAULT_FOLDER, Inputs};
+use crate::inputs::{self, Inputs};
 use crate::say;
 
 #[derive(Args)]

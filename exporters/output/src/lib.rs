@@ -12,7 +12,7 @@ mod side_files;
 mod trace_file;
 
 pub use error::Error;
-pub use options::{Format, OutputOptions};
+pub use options::{DEFAULT_FOLDER, Format, OutputOptions};
 pub use output::{Mode, Output, Summary};
 pub use process::this_process;
 pub use series::write_new;

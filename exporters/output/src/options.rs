@@ -10,6 +10,9 @@ use roctap_timeline::Process;
 
 use crate::otlp::OtelVariables;
 
+/// Where traces go, and are looked for.
+pub const DEFAULT_FOLDER: &str = "roctap-out";
+
 /// Where a trace goes, and in which formats.
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Output")]
@@ -20,7 +23,7 @@ pub struct OutputOptions {
         long,
         env = "ROCTAP_OUTPUT_DIRECTORY",
         value_name = "DIR",
-        default_value = "roctap-out"
+        default_value = DEFAULT_FOLDER
     )]
     pub output_directory: PathBuf,
     /// The file name; it may hold %pid%, %hostname% and %rank%. An existing file is never overwritten

@@ -155,7 +155,7 @@ impl Reader {
     }
 
     pub(super) fn copy(&mut self, copy: &schema::Copy) {
-        let direction = sdk_names::COPY_DIRECTIONS.get(copy.operation);
+        let direction = CopyDirection::ALL.get(copy.operation);
         let row = WorkRow {
             start: copy.start_timestamp,
             end: copy.end_timestamp,

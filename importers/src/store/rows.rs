@@ -4,7 +4,6 @@ use bytemuck::{Pod, Zeroable};
 use roctap_timeline::{AllocationOperation, CopyDirection, WaveState};
 
 use super::{AgentId, DetailsId, Row};
-use crate::sdk_names::COPY_DIRECTIONS;
 
 /// The first moment of recorded times, which may be reversed, or zero for "missing".
 #[inline]
@@ -66,11 +65,11 @@ pub(crate) const UNKNOWN: u64 = u64::MAX;
 
 impl WorkRow {
     pub(crate) fn copy(direction: CopyDirection) -> Self {
-        Self { copy: 1 + u32::from(index_in(&COPY_DIRECTIONS, direction)), ..Self::default() }
+        Self { copy: 1 + u32::from(index_in(&CopyDirection::ALL, direction)), ..Self::default() }
     }
 
     pub(crate) fn direction(&self) -> Option<CopyDirection> {
-        Some(COPY_DIRECTIONS[self.copy.checked_sub(1)? as usize])
+        Some(CopyDirection::ALL[self.copy.checked_sub(1)? as usize])
     }
 }
 

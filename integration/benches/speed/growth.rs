@@ -13,14 +13,18 @@ use crate::{otlp, thread_trace};
 
 pub(crate) fn of_the_plugin(sdk: &Sdk) {
     let long = "x".repeat(5000);
-    for (feature, large, body) in [
-        ("Distinct kernel names", 100_000, "kernel=k{} launch".to_owned()),
-        ("Streams of 1,000 kernels each", 5670, "stream=s{} repeat=1000 launch end".to_owned()),
-        ("Kernel names of 5,000 characters", 20_000, format!("kernel={long}{{}} launch")),
-        ("Range texts of 5,000 characters", 200_000, format!("push={long}{{}} pop")),
-        ("Short-lived threads", 50_000, "threads=1 launch end".to_owned()),
+    for (feature, large, script) in [
+        ("Distinct kernel names", 100_000, "kernels=N:k{}".to_owned()),
+        (
+            "Streams of 1,000 kernels each",
+            567,
+            "repeat=N stream=s{} repeat=1000 launch end end".into(),
+        ),
+        ("Kernel names of 5,000 characters", 20_000, format!("kernels=N:{long}{{}}")),
+        ("Range texts of 5,000 characters", 200_000, format!("repeat=N push={long}{{}} pop end")),
+        ("Short-lived threads", 50_000, "repeat=N threads=1 launch end end".into()),
     ] {
-        let script = |count: u64| format!("repeat={count} {body} end");
+        let script = |count: u64| script.replace('N', &count.to_string());
         at_two_sizes(feature, large, |count| {
             run(sdk, Tool::Roctap("--hip-trace"), &script(count)).cost
         });

@@ -141,7 +141,8 @@ impl Binding {
     /// Starts and stops contexts.
     pub(crate) fn run(&self, running: Running) {
         let Some(contexts) = self.contexts.get().filter(|_| !self.is_finalized()) else { return };
-        let running = if self.exiting.load(Ordering::SeqCst) { Running::default() } else { running };
+        let running =
+            if self.exiting.load(Ordering::SeqCst) { Running::default() } else { running };
         for (context, active) in [
             (contexts.allocations, running.allocations),
             (contexts.work, running.work),

@@ -8,9 +8,14 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
+use roctap_sdk::abi::ClientId;
+
 use crate::binding::Binding;
 use crate::gate::{self, Condition};
 use crate::guest::contained;
+use crate::{interior, wrappers};
+
+pub(crate) type Finalizer = Option<unsafe extern "C" fn(ClientId)>;
 
 /// A launch that takes longer is blocked, and not about to hand the SDK a kernel.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -55,8 +60,24 @@ pub(crate) fn after_fork() {
     }
 }
 
-/// Has `handler` called at exit, before all that have been registered so far.
-pub(crate) fn at_exit(handler: impl FnOnce() + 'static) {
+fn stop_launches(binding: &Binding) {
+    binding.set_exiting();
+    gate::apply();
+    let (begun, since) =
+        (LAUNCHES.each_ref().map(|it| it.begun.load(Ordering::SeqCst)), Instant::now());
+    for (launches, begun) in LAUNCHES.iter().zip(begun) {
+        while launches.ended.load(Ordering::Acquire) < begun && since.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_micros(200));
+        }
+    }
+}
+
+/// Exit handlers run last first, and the SDK registers its last between the tools' `initialize`
+/// and the first table.
+///
+/// # Safety
+/// `finalizer` is what the SDK passed to `initialize`.
+pub(crate) unsafe fn precede_the_sdk(binding: &'static Binding, finalizer: *const c_void) {
     unsafe extern "C" {
         fn __cxa_atexit(
             handler: unsafe extern "C" fn(*mut c_void),
@@ -64,28 +85,23 @@ pub(crate) fn at_exit(handler: impl FnOnce() + 'static) {
             library: *mut c_void,
         ) -> i32;
     }
-    unsafe extern "C" fn call(handler: *mut c_void) {
-        // SAFETY: this is the box that is leaked below, and libc calls a handler once.
-        contained(unsafe { *Box::from_raw(handler.cast::<Box<dyn FnOnce()>>()) });
+    unsafe extern "C" fn at_exit(data: *mut c_void) {
+        // SAFETY: this is the box that is leaked below.
+        let (binding, finalizer) = unsafe { *data.cast::<(&Binding, Finalizer)>() };
+        if !gate::holds(Condition::Ended) && !binding.is_finalized() {
+            contained(|| {
+                interior::await_kernels();
+                stop_launches(binding);
+                // SAFETY: the SDK's own handler has not run, and `exit` is no callback of its.
+                unsafe { interior::finalize_before_libraries(binding, finalizer) };
+            });
+        }
     }
-    let handler: Box<Box<dyn FnOnce()>> = Box::new(Box::new(handler));
-    // SAFETY: this library is never unloaded.
-    unsafe { __cxa_atexit(call, Box::into_raw(handler).cast(), std::ptr::null_mut()) };
-}
-
-/// The SDK registers its own handler just before it initializes a tool.
-pub(crate) fn stop_launches_before(binding: &'static Binding) {
-    at_exit(|| {
-        if gate::holds(Condition::Ended) || binding.is_finalized() {
-            return;
-        }
-        binding.set_exiting();
-        gate::apply();
-        let (begun, since) = (LAUNCHES.each_ref().map(|it| it.begun.load(Ordering::SeqCst)), Instant::now());
-        for (launches, begun) in LAUNCHES.iter().zip(begun) {
-            while launches.ended.load(Ordering::Acquire) < begun && since.elapsed() < PATIENCE {
-                std::thread::sleep(Duration::from_micros(200));
-            }
-        }
+    // SAFETY: the caller vouches for the type.
+    let finalizer = unsafe { std::mem::transmute::<*const c_void, Finalizer>(finalizer) };
+    wrappers::at_first_table(binding, wrappers::TABLES, move || {
+        let data = Box::into_raw(Box::new((binding, finalizer)));
+        // SAFETY: bindings and this library are never freed.
+        unsafe { __cxa_atexit(at_exit, data.cast(), std::ptr::null_mut()) };
     });
 }

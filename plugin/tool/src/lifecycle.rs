@@ -72,8 +72,7 @@ unsafe extern "C" fn initialize(finalizer: *const c_void, binding: *mut c_void) 
         Err(error) => say(format_args!("kernels and copies are not traced: {error}")),
     });
     // SAFETY: the SDK passes its finalizer.
-    contained(|| unsafe { interior::finalize_before_libraries(binding, finalizer) });
-    contained(|| exit::stop_launches_before(binding));
+    contained(|| unsafe { exit::precede_the_sdk(binding, finalizer) });
     0
 }
 

@@ -176,6 +176,15 @@ pub enum CopyDirection {
 }
 
 impl CopyDirection {
+    /// Every direction, by its number here and in the SDK.
+    pub const ALL: [Self; 5] = [
+        Self::Unknown,
+        Self::HostToHost,
+        Self::HostToDevice,
+        Self::DeviceToHost,
+        Self::DeviceToDevice,
+    ];
+
     /// rocprofv3's name for such a copy.
     pub fn label(self) -> &'static str {
         match self {

@@ -117,13 +117,7 @@ impl<S: Sink> Timeline<S> {
     }
 
     /// A mark that stands for something odd.
-    pub fn mark_with(
-        &mut self,
-        thread: ThreadId,
-        time: Timestamp,
-        text: Name,
-        mut oddities: Oddities,
-    ) {
+    fn mark_with(&mut self, thread: ThreadId, time: Timestamp, text: Name, mut oddities: Oddities) {
         self.release_calls(thread);
         let (interval, repairs) = Interval::at(time).repaired(self.now);
         oddities |= repairs;

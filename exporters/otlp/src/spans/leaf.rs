@@ -44,15 +44,8 @@ pub(super) enum KeptLeaf {
     Transfer(Transfer),
 }
 
-const DIRECTIONS: [CopyDirection; 5] = [
-    CopyDirection::Unknown,
-    CopyDirection::HostToHost,
-    CopyDirection::HostToDevice,
-    CopyDirection::DeviceToHost,
-    CopyDirection::DeviceToDevice,
-];
-static COPY_NAMES: LazyLock<[Name; DIRECTIONS.len()]> =
-    LazyLock::new(|| DIRECTIONS.map(|direction| Name::new(direction.label())));
+static COPY_NAMES: LazyLock<[Name; CopyDirection::ALL.len()]> =
+    LazyLock::new(|| CopyDirection::ALL.map(|direction| Name::new(direction.label())));
 static ALLOCATION_NAMES: LazyLock<[Name; AllocationOperation::ALL.len()]> =
     LazyLock::new(|| AllocationOperation::ALL.map(|operation| Name::new(operation.label())));
 

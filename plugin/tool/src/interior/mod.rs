@@ -20,14 +20,13 @@ mod samples;
 mod selection;
 mod waves;
 
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::binding::Binding;
 use crate::gate::{self, Condition};
-use crate::guest::{contained, say};
-pub(crate) use exit::finalize_before_libraries;
+use crate::guest::say;
+pub(crate) use exit::{await_kernels, finalize_before_libraries};
 pub(crate) use findings::Findings;
 
 static SAMPLING: AtomicBool = AtomicBool::new(false);
@@ -70,27 +69,6 @@ fn context_for(binding: &Binding, feature: &str, refusal: Option<&str>) -> Optio
         None => binding.sdk.create_context().map_err(|error| error.to_string()),
     };
     context.inspect_err(|reason| say(format_args!("no {feature}: {reason}; tracing goes on"))).ok()
-}
-
-/// Does `work` once, when a runtime registers one of these `tables`.
-fn at_first_table(binding: &Binding, tables: u32, work: impl FnOnce() + Send + 'static) {
-    type Deferred = Mutex<Option<Box<dyn FnOnce() + Send>>>;
-    unsafe extern "C" fn registered(
-        _: u32,
-        _: u64,
-        _: u64,
-        _: *mut *mut usize,
-        _: u64,
-        deferred: *mut c_void,
-    ) {
-        // SAFETY: the SDK passes back what is leaked below.
-        let work = locked(unsafe { &*deferred.cast::<Deferred>() }).take();
-        contained(|| work.map(|work| work()));
-    }
-    let deferred: &Deferred = Box::leak(Box::new(Deferred::new(Some(Box::new(work)))));
-    if let Err(error) = binding.sdk.intercept_tables(tables, registered, deferred) {
-        say(format_args!("cannot tell when the GPU's runtime starts: {error}"));
-    }
 }
 
 /// Whether rocprofv3 has set one of its variables.

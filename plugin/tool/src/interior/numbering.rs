@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use roctap_sdk::Agent;
 use roctap_sdk::abi::table;
 
-use super::at_first_table;
 use crate::binding::Binding;
 use crate::guest::say;
+use crate::wrappers::at_first_table;
 
 const HIDDEN: &str = "it was hidden when the program started";
 

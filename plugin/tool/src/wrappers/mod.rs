@@ -6,13 +6,14 @@ mod rccl;
 mod roctx;
 
 use std::ffi::c_void;
+use std::sync::Mutex;
 
 use roctap_sdk::abi::{kind, table};
 use roctap_sdk::tables;
 
 use crate::binding::Binding;
 use crate::gate::{self, Condition};
-use crate::guest::contained;
+use crate::guest::{contained, say};
 use crate::session;
 
 /// The tables that we are told of.
@@ -74,4 +75,26 @@ pub(crate) unsafe extern "C" fn table_registered(
             session::current();
         }
     });
+}
+
+/// Does `work` once, when a runtime registers one of these `tables`.
+pub(crate) fn at_first_table(binding: &Binding, tables: u32, work: impl FnOnce() + Send + 'static) {
+    type Deferred = Mutex<Option<Box<dyn FnOnce() + Send>>>;
+    unsafe extern "C" fn registered(
+        _: u32,
+        _: u64,
+        _: u64,
+        _: *mut *mut usize,
+        _: u64,
+        deferred: *mut c_void,
+    ) {
+        // SAFETY: the SDK passes back what is leaked below.
+        let work =
+            unsafe { &*deferred.cast::<Deferred>() }.lock().ok().and_then(|mut work| work.take());
+        contained(|| work.map(|work| work()));
+    }
+    let deferred: &Deferred = Box::leak(Box::new(Deferred::new(Some(Box::new(work)))));
+    if let Err(error) = binding.sdk.intercept_tables(tables, registered, deferred) {
+        say(format_args!("cannot tell when the GPU's runtime starts: {error}"));
+    }
 }

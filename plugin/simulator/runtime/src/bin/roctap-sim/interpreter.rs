@@ -207,6 +207,14 @@ impl Thread {
                 _ = self.stream.take().map(|stream| runtime.destroy_stream(stream))
             }
             Gpu::Kernel(ref name) => self.kernel = Some(load(&numbered(name))),
+            Gpu::Kernels(count, ref name) => {
+                let names: Vec<String> = (0..count).map(|_| numbered(name)).collect();
+                let code: Vec<_> = names.iter().map(|name| KernelCode::named(name)).collect();
+                runtime
+                    .load(&[], &code)
+                    .iter()
+                    .for_each(|kernel| runtime.launch(stream, kernel, nanos));
+            }
             Gpu::Duration(nanos) => self.nanos = nanos,
             Gpu::Launch(None) => runtime.launch(stream, kernel(), nanos),
             Gpu::Launch(Some(ref callee)) => {

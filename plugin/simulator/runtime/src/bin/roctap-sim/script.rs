@@ -18,6 +18,7 @@ pub(crate) enum Gpu {
     StreamHandle(u64),
     DestroyStream,
     Kernel(String),
+    Kernels(usize, String),
     Duration(u64),
     Launch(Option<Callee>),
     Dispatch,
@@ -121,6 +122,10 @@ fn gpu(name: &str, value: Value<'_>) -> Option<Gpu> {
         "stream-handle" => Gpu::StreamHandle(value.get().filter(|&handle| handle <= 2)?),
         "destroy-stream" => Gpu::DestroyStream,
         "kernel" => Gpu::Kernel(value.get()?),
+        "kernels" => {
+            let (count, name) = value.0?.split_once(':')?;
+            Gpu::Kernels(count.parse().ok()?, name.into())
+        }
         "duration" if value.0 == Some("never") => Gpu::Duration(u64::MAX),
         "duration" => Gpu::Duration(value.get::<u64>()?.checked_mul(1000)?),
         "launch" => Gpu::Launch(value.callee()),
