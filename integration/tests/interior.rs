@@ -272,6 +272,32 @@ fn gpus_that_the_program_chooses_late_have_its_numbers() {
 }
 
 #[test]
+fn samples_are_counted_for_the_gpu_that_the_program_chose_late() {
+    let run = run("--pc-sampling -f otlp-json", "load-tools show-gpus=1 duration=5000 launch sync");
+    fn gpus_in(value: &Value, of_samples: bool, into: &mut Vec<String>) {
+        let of_samples =
+            of_samples || value["name"].as_str().is_some_and(|name| name.contains("samples"));
+        match value {
+            _ if of_samples && value["key"] == "roctap.gpu.index" => {
+                into.push(value["value"]["intValue"].to_string())
+            }
+            Value::Array(items) => items.iter().for_each(|each| gpus_in(each, of_samples, into)),
+            Value::Object(members) => {
+                members.values().for_each(|each| gpus_in(each, of_samples, into))
+            }
+            _ => {}
+        }
+    }
+    let mut gpus = Vec::new();
+    for file in outputs(run.folder.path(), ".otlp.jsonl") {
+        let text = std::fs::read_to_string(file).unwrap();
+        text.lines().for_each(|line| gpus_in(&line.parse().unwrap(), false, &mut gpus));
+    }
+    gpus.dedup();
+    assert_eq!(gpus, ["\"0\""]);
+}
+
+#[test]
 fn a_gpu_that_was_hidden_at_the_start_is_left_alone_and_named() {
     let script = "load-tools show-gpus=1,0 launch sync gpu=1 launch sync";
     let run =

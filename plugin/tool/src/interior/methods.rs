@@ -7,7 +7,6 @@ use roctap_sdk::abi::{
     SamplingConfiguration, sampling_flag, sampling_method, sampling_unit, status,
 };
 use roctap_sdk::{Agent, Error, SampleBuffer};
-use roctap_timeline::GpuId;
 
 use super::numbering::Outcomes;
 use super::{context_for, exit, rocprofv3_has, samples};
@@ -54,13 +53,12 @@ struct Sampled {
     interval: u64,
 }
 
-fn sample(binding: &Binding, context: u64, agent: &Agent) -> Result<Sampled, String> {
+fn sample(binding: &'static Binding, context: u64, agent: &Agent) -> Result<Sampled, String> {
     let (sdk, agent) = (&binding.sdk, agent.handle);
     let options = &binding.plugin.options.sampling;
     let ask = || choose(options, &sdk.sampling_configurations(agent).map_err(explain)?);
     let mut chosen = ask()?;
-    let id = GpuId(binding.gpu(agent).unwrap_or_default().into());
-    let buffer = samples::buffer(binding, context, id).map_err(explain)?;
+    let buffer = samples::buffer(binding, context, agent).map_err(explain)?;
     let configure = |(method, interval)| sdk.sample(context, agent, &method, interval, buffer);
     match configure(chosen) {
         // Another process has begun to sample this GPU, and only its configuration is left.

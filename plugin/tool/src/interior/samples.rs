@@ -34,7 +34,7 @@ struct Raw {
 enum Message {
     Load(Loaded),
     Unload(u64, Timestamp),
-    Samples(GpuId, Held<Raw>),
+    Samples(Option<GpuId>, Held<Raw>),
     /// Flush the buffer with this index, and then the later ones.
     Flush(usize),
     End,
@@ -62,7 +62,9 @@ fn send(message: Message) {
 
 /// The receiver of one GPU's samples.
 struct Source {
-    gpu: GpuId,
+    binding: &'static Binding,
+    /// Its number is not settled before HSA starts.
+    agent: u64,
     dropped_by_sdk: AtomicU64,
 }
 
@@ -78,7 +80,8 @@ impl SampleReceiver for Source {
         match QUEUED.hold(MOST_QUEUED_BYTES, count, copy) {
             Some(valid) => {
                 INVALID.fetch_add((count - valid.len()) as u64, Ordering::Relaxed);
-                send(Message::Samples(self.gpu, valid));
+                let gpu = self.binding.gpu(self.agent).map(|number| GpuId(number.into()));
+                send(Message::Samples(gpu, valid));
             }
             None => lost += count as u64,
         }
@@ -104,8 +107,12 @@ impl Raw {
     }
 }
 
-pub(super) fn buffer(binding: &Binding, context: u64, gpu: GpuId) -> Result<SampleBuffer, Error> {
-    let source = Box::leak(Box::new(Source { gpu, dropped_by_sdk: AtomicU64::new(0) }));
+pub(super) fn buffer(
+    binding: &'static Binding,
+    context: u64,
+    agent: u64,
+) -> Result<SampleBuffer, Error> {
+    let source = Box::leak(Box::new(Source { binding, agent, dropped_by_sdk: AtomicU64::new(0) }));
     binding.sdk.sample_buffer(context, BUFFER_BYTES, source)
 }
 
@@ -170,7 +177,7 @@ pub(super) fn symbolise(worker: &Sender<Finding>) -> Option<()> {
                 batch.reserve_exact(BATCH.saturating_sub(batch.len()));
                 batch.extend(samples.iter().map(|raw| Sample {
                     time: Timestamp(raw.time),
-                    gpu: Some(gpu),
+                    gpu,
                     dispatch_id: raw.dispatch_id,
                     correlation: None,
                     location: objects.locate(
