@@ -288,3 +288,35 @@ fn a_renamed_and_cut_capture_gives_a_partial_result() {
         "{waves} {with_text}"
     );
 }
+
+#[test]
+fn sq_counters_take_the_values_that_rocprofv3_decoded() {
+    let Some((folder, options)) = raw(WAVE) else { return };
+    let mut expected = BTreeMap::<String, Vec<i64>>::new();
+    for engine in 0..32 {
+        let file = folder.join(WAVE_DECODED).join(format!("se{engine}_perfcounter.json"));
+        let file: BTreeMap<String, Vec<[i64; 7]>> =
+            serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
+        // One compute unit of each engine was busy, so its readings are the sums.
+        for [_, counts @ .., _, bank] in &file["data"] {
+            for (index, count) in (bank * 4..).zip(counts).filter(|(_, count)| **count != 0) {
+                let name = format!("SQ counter {index} (shader engine {engine})");
+                expected.entry(name).or_default().push(*count);
+            }
+        }
+    }
+    expected.values_mut().for_each(Vec::dedup);
+
+    let raw_only = copy_of(&folder, |name| name.ends_with(".att"));
+    let (trace, _) = convert(raw_only.path(), &options);
+    let values = "select name, cast(value as int) value from counter join counter_track
+        on counter_track.id = track_id where name glob 'SQ*' and value > 0 order by counter.id";
+    let mut drawn = BTreeMap::<String, Vec<i64>>::new();
+    for row in query(trace.path(), [values])[0].as_array().unwrap() {
+        let name = row["name"].as_str().unwrap().to_owned();
+        drawn.entry(name).or_default().push(row["value"].as_i64().unwrap());
+    }
+    drawn.values_mut().for_each(Vec::dedup);
+    assert!(expected.len() > 200);
+    assert_eq!(drawn, expected);
+}

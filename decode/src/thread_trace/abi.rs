@@ -12,6 +12,7 @@ pub(super) const INVALID_ARGUMENT: Status = 3;
 /// Its value is the pointer itself.
 pub(super) const RECORD_GFXIP: u32 = 0;
 pub(super) const RECORD_OCCUPANCY: u32 = 1;
+pub(super) const RECORD_PERFEVENT: u32 = 2;
 pub(super) const RECORD_WAVE: u32 = 3;
 pub(super) const RECORD_INFO: u32 = 4;
 pub(super) const RECORD_REALTIME: u32 = 7;
@@ -43,6 +44,16 @@ pub(super) struct Occupancy {
     place: [u8; 4],
     /// Bit 0 is set if a wave starts, and clear if one ends.
     pub(super) flags: u32,
+}
+
+/// Bank 0 has the first four counters that were asked for, and bank 1 the others.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct CounterReading {
+    pub(super) time: i64,
+    pub(super) counts: [u16; 4],
+    pub(super) cu: u8,
+    pub(super) bank: u8,
 }
 
 #[repr(C)]
@@ -77,6 +88,7 @@ pub(super) struct Realtime {
 
 const _: () = assert!(
     size_of::<Occupancy>() == 32
+        && size_of::<CounterReading>() == 24
         && size_of::<Instruction>() == 32
         && size_of::<Wave>() == 64
         && size_of::<Realtime>() == 24

@@ -6,8 +6,9 @@ use std::io::{self, Write};
 use bytemuck::{Pod, Zeroable};
 use roctap_timeline::{Location, Name, Place, ThreadTraceSummary, short_name};
 
-use super::abi::CATEGORY_CONTEXT;
+use super::abi::{CATEGORY_CONTEXT, CounterReading};
 use super::clock::{Clocks, Engine};
+use super::counters;
 use super::stored::{Stored, Writer};
 
 const MOST_STALLED: usize = 10;
@@ -63,21 +64,26 @@ pub(super) struct StoredWave {
     pub(super) instructions: u64,
 }
 
-/// The number of waves on an engine from a cycle on.
+/// The number of waves on an engine, or the value of one of its SQ counters, from a cycle on.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, packed)]
-pub(super) struct StoredOccupancy {
+pub(super) struct StoredLevel {
     pub(super) cycle: i64,
-    pub(super) waves: u32,
+    pub(super) value: u32,
     pub(super) engine: u8,
+    /// The counter's index, or [`RESIDENT_WAVES`].
+    pub(super) series: u8,
 }
+
+pub(super) const RESIDENT_WAVES: u8 = u8::MAX;
 
 /// The thread trace of one dispatch, in shader cycles.
 pub struct Capture {
     pub(super) waves: Stored,
-    pub(super) occupancy: Stored,
-    pub(super) occupancy_events: u64,
+    pub(super) levels: Stored,
+    pub(super) level_count: u64,
     pub(super) places: Vec<Location>,
+    pub(super) counter_names: Vec<String>,
     pub(super) clocks: Clocks,
     pub(super) summary: ThreadTraceSummary,
     unlocated: u64,
@@ -94,11 +100,16 @@ impl Capture {
         self.summary.partial = true;
     }
 
+    /// Names its SQ counters, in the order in which they were asked for. A trace has only their numbers.
+    pub fn name_counters(&mut self, names: Vec<String>) {
+        self.counter_names = names;
+    }
+
     /// Moves its records behind those of `other`, so that many captures need no more memory or
     /// open files than one.
     pub fn store_with(&mut self, other: &Self) -> io::Result<()> {
         self.waves.move_behind(&other.waves)?;
-        self.occupancy.move_behind(&other.occupancy)
+        self.levels.move_behind(&other.levels)
     }
 
     /// The instructions whose address is unknown, for want of their code object or a disassembler.
@@ -122,8 +133,8 @@ impl Capture {
 /// Collects a [`Capture`]. An error of its temporary files is kept for [`Self::finish`].
 pub struct CaptureBuilder {
     waves: Writer,
-    occupancy: Writer,
-    occupancy_events: u64,
+    levels: Writer,
+    level_count: u64,
     failure: io::Result<()>,
     /// Those of the wave that has not ended.
     instructions: Vec<StoredInstruction>,
@@ -140,8 +151,8 @@ impl Default for CaptureBuilder {
     fn default() -> Self {
         Self {
             waves: Stored::writer(),
-            occupancy: Stored::writer(),
-            occupancy_events: 0,
+            levels: Stored::writer(),
+            level_count: 0,
             failure: Ok(()),
             instructions: Vec::new(),
             places: vec![(Location::new(Place::default()), 0)],
@@ -206,18 +217,28 @@ impl CaptureBuilder {
     pub fn add_occupancy(&mut self, engine: u8, changes: impl IntoIterator<Item = (i64, bool)>) {
         let mut changes: Vec<_> = changes.into_iter().collect();
         changes.sort_by_key(|(cycle, _)| *cycle);
-        let waves = self.resident.entry(engine).or_default();
         for (cycle, starts) in changes {
             // The decoder gives cycle 0 to the start of a wave that was already running.
             if cycle != 0 {
                 self.engines.entry(engine).or_default().see(cycle);
             }
+            let waves = self.resident.entry(engine).or_default();
             *waves = if starts { waves.saturating_add(1) } else { waves.saturating_sub(1) };
-            self.occupancy_events += 1;
-            if self.failure.is_ok() {
-                let stored = StoredOccupancy { cycle, waves: *waves, engine };
-                self.failure = self.occupancy.write_all(bytemuck::bytes_of(&stored));
-            }
+            let value = *waves;
+            self.add_level(StoredLevel { cycle, value, engine, series: RESIDENT_WAVES });
+        }
+    }
+
+    pub(super) fn add_counters(&mut self, engine: u8, readings: Vec<CounterReading>) {
+        counters::sum_up(readings, |series, cycle, value| {
+            self.add_level(StoredLevel { cycle, value, engine, series });
+        });
+    }
+
+    fn add_level(&mut self, level: StoredLevel) {
+        self.level_count += 1;
+        if self.failure.is_ok() {
+            self.failure = self.levels.write_all(bytemuck::bytes_of(&level));
         }
     }
 
@@ -237,7 +258,7 @@ impl CaptureBuilder {
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.summary.waves + self.occupancy_events == 0
+        self.summary.waves + self.level_count == 0
     }
 
     /// The capture. It is partial also if a wave started and never ended.
@@ -249,9 +270,10 @@ impl CaptureBuilder {
         self.summary.most_stalled = stalled.into_iter().take(MOST_STALLED).cloned().collect();
         Ok(Capture {
             waves: Stored::new(self.waves)?,
-            occupancy: Stored::new(self.occupancy)?,
-            occupancy_events: self.occupancy_events,
+            levels: Stored::new(self.levels)?,
+            level_count: self.level_count,
             places: self.places.into_iter().map(|(location, _)| location).collect(),
+            counter_names: Vec::new(),
             clocks: Clocks::new(self.engines, self.realtime_hertz),
             summary: self.summary,
             unlocated: self.unlocated,

@@ -60,6 +60,7 @@ impl Decoder {
                 time,
                 engine: 0,
                 places: HashMap::default(),
+                readings: Vec::new(),
                 may_infer,
                 inferred: None,
             };
@@ -97,6 +98,7 @@ impl Decoder {
                 Gfx9Header::BYTES => header.is_some(),
                 _ => self.functions.parse(trace, session),
             };
+            session.capture.add_counters(engine, std::mem::take(&mut session.readings));
             if !was_read {
                 session.capture.mark_partial();
             }
@@ -114,6 +116,8 @@ struct Session<'a> {
     engine: u8,
     /// The capture's number for each address.
     places: HashMap<abi::Pc, u32>,
+    /// Those of the engine that is being read.
+    readings: Vec<abi::CounterReading>,
     may_infer: bool,
     /// The code object whose load address was worked out from this trace.
     inferred: Option<u64>,
@@ -132,6 +136,10 @@ impl Receiver for Session<'_> {
     fn occupancy(&mut self, events: &[abi::Occupancy]) {
         let changes = events.iter().map(|event| (event.time as i64, event.flags & 1 == 1));
         self.capture.add_occupancy(self.engine, changes);
+    }
+
+    fn counters(&mut self, readings: &[abi::CounterReading]) {
+        self.readings.extend_from_slice(readings);
     }
 
     fn wave(&mut self, wave: &abi::Wave, instructions: &[abi::Instruction]) {

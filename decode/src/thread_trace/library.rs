@@ -29,6 +29,7 @@ pub struct DecoderNotFound {
 pub(super) trait Receiver {
     fn generation(&mut self, gfx_major: usize);
     fn occupancy(&mut self, events: &[abi::Occupancy]);
+    fn counters(&mut self, readings: &[abi::CounterReading]);
     fn wave(&mut self, wave: &abi::Wave, instructions: &[abi::Instruction]);
     fn info(&mut self, info: u32);
     fn realtime(&mut self, pair: &abi::Realtime);
@@ -159,6 +160,7 @@ unsafe extern "C" fn records(
             match kind {
                 abi::RECORD_GFXIP => receiver.generation(first.addr()),
                 abi::RECORD_OCCUPANCY => receiver.occupancy(array(first.cast(), count)),
+                abi::RECORD_PERFEVENT => receiver.counters(array(first.cast(), count)),
                 abi::RECORD_WAVE => {
                     for wave in array::<abi::Wave>(first.cast(), count) {
                         receiver.wave(wave, array(wave.instructions_array, wave.instructions_size));

@@ -6,6 +6,7 @@
 mod abi;
 mod capture;
 mod clock;
+mod counters;
 mod decoder;
 mod file_names;
 mod header;

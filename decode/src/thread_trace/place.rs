@@ -1,16 +1,17 @@
 //! Puts a capture on the host clock.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read};
 use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 use roctap_timeline::{
-    Event, GpuId, Instruction, Interval, Name, Occupancy, Timestamp, TracedDispatch, Wave,
+    Counter, Event, GpuId, Instruction, Interval, Name, Occupancy, Timestamp, TracedDispatch, Wave,
 };
 
 use super::Capture;
 use super::abi::CATEGORIES;
-use super::capture::{StoredInstruction, StoredOccupancy, StoredWave};
+use super::capture::{RESIDENT_WAVES, StoredInstruction, StoredLevel, StoredWave};
 use super::clock::Clock;
 
 /// The dispatch that a capture belongs to.
@@ -32,6 +33,7 @@ pub struct Placement {
 pub enum Placed {
     Wave(Wave),
     Occupancy(Occupancy),
+    Counter(Counter),
 }
 
 impl Placed {
@@ -40,6 +42,7 @@ impl Placed {
         match self {
             Self::Wave(wave) => Event::Wave(wave),
             Self::Occupancy(occupancy) => Event::Occupancy(occupancy),
+            Self::Counter(counter) => Event::Counter(counter),
         }
     }
 }
@@ -66,7 +69,7 @@ impl Ruler<'_> {
 }
 
 impl Capture {
-    /// Hands over each wave, then each change of occupancy, all within the dispatch's interval.
+    /// Hands over each wave, then each change of occupancy or of a counter, all within the dispatch's interval.
     ///
     /// With real-time records the first wave starts with the dispatch, and lengths are as measured.
     /// Without them, or if the trace would not fit, it is fitted to the dispatch and marked so.
@@ -103,17 +106,34 @@ impl Capture {
             }));
         }
 
-        let mut file = self.occupancy.reader();
-        for _ in 0..self.occupancy_events {
-            let StoredOccupancy { cycle, waves, engine } = read(&mut file)?;
-            take(Placed::Occupancy(Occupancy {
-                gpu,
-                engine,
-                time: ruler(engine).time(cycle),
-                waves,
-            }));
+        let mut file = self.levels.reader();
+        let mut names = BTreeMap::new();
+        for _ in 0..self.level_count {
+            let StoredLevel { cycle, value, engine, series } = read(&mut file)?;
+            let time = ruler(engine).time(cycle);
+            take(if series == RESIDENT_WAVES {
+                Placed::Occupancy(Occupancy { gpu, engine, time, waves: value })
+            } else {
+                let name = names
+                    .entry((engine, series))
+                    .or_insert_with(|| self.counter_name(engine, series));
+                let interval = Interval { start: time, end: time };
+                Placed::Counter(Counter {
+                    name: name.clone(),
+                    gpu: Some(gpu),
+                    interval,
+                    value: value.into(),
+                })
+            });
         }
         Ok(())
+    }
+
+    fn counter_name(&self, engine: u8, index: u8) -> Name {
+        Name::new(&match self.counter_names.get(usize::from(index)) {
+            Some(name) => format!("{name} (shader engine {engine})"),
+            None => format!("SQ counter {index} (shader engine {engine})"),
+        })
     }
 
     #[inline]

@@ -11,6 +11,7 @@ pub(crate) fn place(capture: &Capture, ran: Interval) -> (Vec<Wave>, Vec<Occupan
     let take = |placed| match placed {
         Placed::Wave(wave) => waves.push(wave),
         Placed::Occupancy(change) => occupancy.push(change),
+        Placed::Counter(_) => {}
     };
     capture.place(placement, take).unwrap();
     (waves, occupancy)

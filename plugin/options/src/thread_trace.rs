@@ -1,5 +1,6 @@
 //! Thread traces, and the dispatches that get one.
 
+use std::fmt;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -87,6 +88,15 @@ pub struct TracedCounter {
     pub name: String,
     /// The SIMDs that it counts.
     pub simd_mask: u64,
+}
+
+impl fmt::Display for TracedCounter {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.simd_mask {
+            ALL_SIMDS => self.name.fmt(formatter),
+            mask => write!(formatter, "{}:{mask:#x}", self.name),
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

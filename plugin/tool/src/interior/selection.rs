@@ -142,6 +142,12 @@ fn counter_parameters(binding: &Binding, agent: &Agent) -> Result<Vec<TraceParam
     Ok(parameters)
 }
 
+/// Those of the counters that the traces hold, in order.
+pub(super) fn counter_names() -> Vec<String> {
+    let counters = TRACER.get().and_then(|tracer| tracer.options.counters());
+    counters.into_iter().flat_map(|(counters, _)| counters).map(|each| each.to_string()).collect()
+}
+
 /// Selects no further dispatch.
 pub(super) fn close() {
     if let Some(tracer) = TRACER.get() {

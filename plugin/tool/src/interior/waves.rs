@@ -10,6 +10,7 @@ use roctap_timeline::ThreadTraceSummary;
 
 use super::captures::{Gathered, Stored};
 use super::findings::Finding;
+use super::selection;
 use crate::guest::say;
 
 /// The events that the worker takes at a time.
@@ -64,6 +65,7 @@ fn decode(
     let data = engines.iter().map(|(engine, bytes)| (*engine, bytes));
     let mut capture = decoder.decode(data, &mut objects, Some(&selected.kernel), ran.start)?;
     drop(engines);
+    capture.name_counters(selection::counter_names());
     if trace.is_partial {
         capture.mark_partial();
     }
@@ -75,7 +77,7 @@ fn decode(
     capture.place(Placement { gpu, dispatch_id: selected.dispatch_id, kernel, ran }, |placed| {
         events += match &placed {
             Placed::Wave(wave) => 1 + wave.instructions.len(),
-            Placed::Occupancy(_) => 1,
+            Placed::Occupancy(_) | Placed::Counter(_) => 1,
         };
         batch.push(placed);
         if events >= BATCH_EVENTS {
