@@ -72,11 +72,15 @@ fn compare(
     let metrics =
         collector.metrics().into_iter().filter(|metric| metric["name"] == "roctap.events");
     let points = metrics.flat_map(|metric| metric["sum"]["dataPoints"].as_array().unwrap().clone());
-    let mut counted = BTreeMap::<String, u64>::new();
+    // Each process has its own running totals.
+    let mut latest = BTreeMap::<(String, String), u64>::new();
     for point in points {
-        let most = counted.entry(attribute(&point, "roctap.kind").unwrap().to_owned()).or_default();
+        let kind = attribute(&point, "roctap.kind").unwrap().to_owned();
+        let most = latest.entry((kind, point["startTimeUnixNano"].to_string())).or_default();
         *most = point["asInt"].as_str().unwrap().parse::<u64>().unwrap().max(*most);
     }
+    let mut counted = BTreeMap::<String, u64>::new();
+    latest.into_iter().for_each(|((kind, _), count)| *counted.entry(kind).or_default() += count);
     assert_eq!(counted, expected.into_iter().map(|(kind, (count, _))| (kind, count)).collect());
     (folder, spans)
 }

@@ -92,7 +92,8 @@ impl PluginOptions {
 
 /// What the SDK is told unless the user has set the variable. At exit it warns of each correlation
 /// id that the plugin still holds open to keep it from leaking.
-pub const SDK_DEFAULTS: [(&str, &str); 1] = [("ROCPROFILER_LOG_LEVEL", "error")];
+pub const SDK_DEFAULTS: [(&str, &str); 2] =
+    [("ROCPROFILER_LOG_LEVEL", "error"), ("ROCPROFILER_REGISTER_LOG_LEVEL", "error")];
 
 #[cfg(test)]
 mod tests {

@@ -57,6 +57,7 @@ pub(crate) use functions;
 functions! {
     get_timestamp(*mut u64) -> Status;
     get_thread_id(*mut u64) -> Status;
+    is_finalized(*mut c_int) -> Status;
     get_status_string(Status) -> *const c_char;
     query_available_agents(u32, AgentsCallback, usize, *mut c_void) -> Status;
     create_context(*mut u64) -> Status;
@@ -105,6 +106,14 @@ impl Sdk {
         // SAFETY: `time` is valid for the write.
         unsafe { (self.functions.get_timestamp)(&raw mut time) };
         time
+    }
+
+    /// Whether it has finalized itself and all tools.
+    pub fn is_finalized(&self) -> bool {
+        let mut status = 0;
+        // SAFETY: `status` is valid for the write.
+        unsafe { (self.functions.is_finalized)(&raw mut status) };
+        status > 0
     }
 
     /// The id of the calling thread.

@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use roctap_sdk::abi::ClientId;
@@ -13,12 +13,17 @@ use roctap_sdk::abi::ClientId;
 use crate::binding::Binding;
 use crate::gate::{self, Condition};
 use crate::guest::contained;
-use crate::{interior, wrappers};
+use crate::{interior, plugin, wrappers};
 
 pub(crate) type Finalizer = Option<unsafe extern "C" fn(ClientId)>;
 
 /// A launch that takes longer is blocked, and not about to hand the SDK a kernel.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// A thread that is held may have a lock that an exit handler needs.
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
+
+/// Whether launches wait until the SDK has finalized.
+static HOLDING: AtomicBool = AtomicBool::new(false);
 
 /// The launching calls of a few threads, most often of one.
 #[repr(align(64))]
@@ -32,6 +37,7 @@ static LAUNCHES: [Launches; 256] =
 
 thread_local! {
     static OWN: Cell<Option<&'static Launches>> = const { Cell::new(None) };
+    static EXITS: Cell<bool> = const { Cell::new(false) };
 }
 
 #[inline]
@@ -46,6 +52,20 @@ fn own() -> &'static Launches {
 #[inline]
 pub(crate) fn begin_launch() {
     own().begun.fetch_add(1, Ordering::SeqCst);
+    if HOLDING.load(Ordering::SeqCst) {
+        wait_for_the_sdk();
+    }
+}
+
+#[cold]
+fn wait_for_the_sdk() {
+    end_launch();
+    let since = Instant::now();
+    let is_finalizing = |binding: &Binding| binding.is_exiting() && !binding.sdk.is_finalized();
+    while !EXITS.get() && plugin::bindings().any(is_finalizing) && since.elapsed() < LONGEST_HOLD {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    own().begun.fetch_add(1, Ordering::SeqCst);
 }
 
 #[inline]
@@ -55,6 +75,7 @@ pub(crate) fn end_launch() {
 
 /// The threads that were launching do not exist in a child.
 pub(crate) fn after_fork() {
+    HOLDING.store(false, Ordering::Relaxed);
     for launches in &LAUNCHES {
         launches.ended.store(launches.begun.load(Ordering::Relaxed), Ordering::Relaxed);
     }
@@ -63,6 +84,12 @@ pub(crate) fn after_fork() {
 fn stop_launches(binding: &Binding) {
     binding.set_exiting();
     gate::apply();
+    // Once it samples, the SDK handles every kernel whether or not a context runs.
+    EXITS.set(true);
+    HOLDING.store(
+        binding.contexts.get().is_some_and(|contexts| contexts.samples.is_some()),
+        Ordering::SeqCst,
+    );
     let (begun, since) =
         (LAUNCHES.each_ref().map(|it| it.begun.load(Ordering::SeqCst)), Instant::now());
     for (launches, begun) in LAUNCHES.iter().zip(begun) {

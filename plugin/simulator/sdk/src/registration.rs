@@ -190,3 +190,9 @@ extern "C" fn rocprofiler_at_intercept_table_registration(
         Ok(())
     })
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn rocprofiler_is_finalized(status: &mut c_int) -> Status {
+    *status = is_finalized().into();
+    status::SUCCESS
+}
