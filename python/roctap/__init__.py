@@ -24,7 +24,7 @@ __all__ = ["range"]
 
 @functools.cache
 def _roctx() -> tuple[Callable[[bytes], int], Callable[[], int]] | None:
-    """Push and pop of the ROCTx library that `roctap run` preloads."""
+    """Push and pop of the library that `roctap run` preloads."""
     try:
         process = ctypes.CDLL(None)
         return process.roctxRangePushA, process.roctxRangePop
