@@ -53,10 +53,15 @@ impl Collector {
         spans_in(&self.folder.path().join("traces.jsonl"))
     }
 
-    /// The metrics received so far.
-    pub fn metrics(&self) -> Vec<Value> {
+    /// The metrics received so far, each with its resource.
+    pub fn metrics(&self) -> Vec<(Value, Value)> {
         let path = self.folder.path().join("metrics.jsonl");
-        items(&path, ["resourceMetrics", "scopeMetrics", "metrics"])
+        let of_resource = |mut owner: Value| {
+            let resource = owner["resource"].take();
+            let metrics = nested(vec![owner], &["scopeMetrics", "metrics"]);
+            metrics.into_iter().map(move |metric| (resource.clone(), metric))
+        };
+        nested(lines(&path), &["resourceMetrics"]).into_iter().flat_map(of_resource).collect()
     }
 }
 
@@ -69,13 +74,17 @@ impl Drop for Collector {
 
 /// The spans of a JSON-lines file; none if it does not exist.
 pub fn spans_in(path: &Path) -> Vec<Value> {
-    items(path, ["resourceSpans", "scopeSpans", "spans"])
+    nested(lines(path), &["resourceSpans", "scopeSpans", "spans"])
 }
 
-fn items(path: &Path, keys: [&str; 3]) -> Vec<Value> {
+fn lines(path: &Path) -> Vec<Value> {
     let text = std::fs::read_to_string(path).unwrap_or_default();
-    let lines = text.lines().map(|line| serde_json::from_str(line).expect("a line of JSON"));
-    keys.into_iter().fold(lines.collect(), |outer: Vec<Value>, key| {
+    text.lines().map(|line| serde_json::from_str(line).expect("a line of JSON")).collect()
+}
+
+/// The items of the arrays that `keys` lead to, one inside the other.
+fn nested(outermost: Vec<Value>, keys: &[&str]) -> Vec<Value> {
+    keys.iter().fold(outermost, |outer, key| {
         let inner = outer.into_iter().flat_map(|mut value| match value[key].take() {
             Value::Array(inner) => inner,
             _ => Vec::new(),

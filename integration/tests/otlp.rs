@@ -69,15 +69,16 @@ fn compare(
     let mut parents = spans.iter().map(|span| span["parentSpanId"].as_str());
     assert!(parents.all(|parent| parent.is_none_or(str::is_empty) || ids.contains(&parent)));
 
-    let metrics =
-        collector.metrics().into_iter().filter(|metric| metric["name"] == "roctap.events");
-    let points = metrics.flat_map(|metric| metric["sum"]["dataPoints"].as_array().unwrap().clone());
     // Each process has its own running totals.
     let mut latest = BTreeMap::<(String, String), u64>::new();
-    for point in points {
-        let kind = attribute(&point, "roctap.kind").unwrap().to_owned();
-        let most = latest.entry((kind, point["startTimeUnixNano"].to_string())).or_default();
-        *most = point["asInt"].as_str().unwrap().parse::<u64>().unwrap().max(*most);
+    for (resource, metric) in collector.metrics() {
+        let points = metric["sum"]["dataPoints"].as_array().filter(|_| metric["name"] == "roctap.events");
+        for point in points.into_iter().flatten() {
+            let kind = attribute(point, "roctap.kind").unwrap().to_owned();
+            let process = attribute(&resource, "service.instance.id").unwrap().to_owned();
+            let most = latest.entry((kind, process)).or_default();
+            *most = point["asInt"].as_str().unwrap().parse::<u64>().unwrap().max(*most);
+        }
     }
     let mut counted = BTreeMap::<String, u64>::new();
     latest.into_iter().for_each(|((kind, _), count)| *counted.entry(kind).or_default() += count);
@@ -156,7 +157,7 @@ fn what_a_hung_collector_leaves_is_saved_and_sent_later() {
     let collector = Collector::start();
     succeed(send().envs(sending_to(&collector, "grpc")));
     assert_eq!(totals(&collector.spans()), perfetto_totals(&trace(folder.path())));
-    assert!(collector.metrics().iter().any(|metric| metric["name"] == "roctap.kernel.duration"));
+    assert!(collector.metrics().iter().any(|(_, metric)| metric["name"] == "roctap.kernel.duration"));
 }
 
 #[test]

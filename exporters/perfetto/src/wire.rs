@@ -1,7 +1,7 @@
 //! Protobuf fields appended to a buffer. Track events are written this way, because building and
 //! measuring a message for each costs several times as much.
 
-use prost::encoding::{WireType, encode_key, encode_varint};
+use prost::encoding::{WireType, encode_varint};
 
 /// The field numbers of `perfetto.proto` that are written by hand.
 pub(crate) mod field {
@@ -36,63 +36,109 @@ pub(crate) mod field {
     pub(crate) const TEXT_IID: u32 = 17;
 }
 
-#[inline(always)]
-fn append_first(out: &mut Vec<u8>, bytes: &[u8; 16], count: usize) {
-    let end = out.len() + count;
-    out.extend_from_slice(bytes);
-    out.truncate(end);
+/// A few fields that are put together in registers, and appended at once.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Short {
+    bytes: u128,
+    length: usize,
 }
 
-/// A varint of at most 56 bits as little-endian bytes, and their number. It has no branch, because
-/// the lengths of jittered times cannot be predicted.
+impl Short {
+    /// A key and the varint after it, whose value has at most 56 bits.
+    #[inline(always)]
+    fn keyed(field: u32, wire_type: WireType, value: u64) -> Self {
+        varint(u64::from(field << 3 | wire_type as u32)).then(varint(value))
+    }
+
+    /// A varint field, whose value has at most 56 bits.
+    #[inline(always)]
+    pub(crate) fn number(field: u32, value: u64) -> Self {
+        Self::keyed(field, WireType::Varint, value)
+    }
+
+    /// The start of a nested message, whose length [`close`] fills in.
+    #[inline(always)]
+    pub(crate) fn open(field: u32) -> Self {
+        Self::keyed(field, WireType::LengthDelimited, 0)
+    }
+
+    /// Together they must fit 16 bytes.
+    #[inline(always)]
+    pub(crate) fn then(self, next: Self) -> Self {
+        Self { bytes: self.bytes | next.bytes << (8 * self.length), length: self.length + next.length }
+    }
+
+    #[inline(always)]
+    pub(crate) fn len(self) -> usize {
+        self.length
+    }
+
+    #[inline(always)]
+    pub(crate) fn append_to(self, out: &mut Vec<u8>) {
+        let end = out.len() + self.length;
+        out.extend_from_slice(&self.bytes.to_le_bytes());
+        out.truncate(end);
+    }
+}
+
+/// Of at most 56 bits. It has no branch, because the lengths of jittered times cannot be predicted.
 #[inline(always)]
-fn varint(value: u64) -> (u64, usize) {
+fn varint(value: u64) -> Short {
     let length = (value | 1).ilog2() as usize / 7 + 1;
     let halves = (value & 0xfff_ffff) | (value >> 28) << 32;
     let quarters = (halves & 0x3fff_0000_3fff) | (halves & 0x0fff_c000_0fff_c000) << 2;
     let bytes = (quarters & 0x7f_007f_007f_007f) | (quarters & 0x3f80_3f80_3f80_3f80) << 1;
-    (bytes | (0x8080_8080_8080_8080 & ((1 << (8 * length - 8)) - 1)), length)
-}
-
-#[inline(always)]
-fn key(field: u32, wire_type: WireType) -> (u64, usize) {
-    varint(u64::from(field << 3 | wire_type as u32))
-}
-
-/// A key and the varint that follows it.
-#[inline(always)]
-fn keyed(out: &mut Vec<u8>, field: u32, wire_type: WireType, value: u64) {
-    if value >> 56 != 0 {
-        encode_key(field, wire_type, out);
-        return encode_varint(value, out);
-    }
-    let ((key, key_length), (value, length)) = (key(field, wire_type), varint(value));
-    let bytes = u128::from(key) | u128::from(value) << (8 * key_length);
-    append_first(out, &bytes.to_le_bytes(), key_length + length);
+    let continued = 0x8080_8080_8080_8080 & ((1 << (8 * length - 8)) - 1);
+    Short { bytes: (bytes | continued).into(), length }
 }
 
 #[inline(always)]
 pub(crate) fn number(out: &mut Vec<u8>, field: u32, value: u64) {
-    keyed(out, field, WireType::Varint, value);
+    if value >> 56 == 0 {
+        Short::number(field, value).append_to(out);
+    } else {
+        prost::encoding::uint64::encode(field, &value, out);
+    }
 }
 
 #[inline(always)]
 pub(crate) fn fixed64(out: &mut Vec<u8>, field: u32, value: u64) {
-    let (key, key_length) = key(field, WireType::SixtyFourBit);
-    let bytes = u128::from(key) | u128::from(value) << (8 * key_length);
-    append_first(out, &bytes.to_le_bytes(), key_length + 8);
+    let key = varint(u64::from(field << 3 | WireType::SixtyFourBit as u32));
+    key.then(Short { bytes: value.into(), length: 8 }).append_to(out);
+}
+
+/// A `DebugAnnotation` whose value is a varint in `field`.
+#[inline(always)]
+pub(crate) fn annotation(out: &mut Vec<u8>, name: u64, field: u32, value: u64) {
+    if name >> 7 == 0 && value >> 56 == 0 {
+        let key = Short::number(field::ANNOTATION_NAME_IID, 0);
+        let inner = Short { bytes: key.bytes | u128::from(name) << 8, ..key }.then(Short::number(field, value));
+        let head = Short::open(field::ANNOTATION);
+        Short { bytes: head.bytes | (inner.length as u128) << 8, ..head }.then(inner).append_to(out);
+    } else {
+        any_annotation(out, name, &|out| number(out, field, value));
+    }
+}
+
+/// A `DebugAnnotation` whose value `write` appends.
+#[inline(never)]
+pub(crate) fn any_annotation(out: &mut Vec<u8>, name: u64, write: &dyn Fn(&mut Vec<u8>)) {
+    let start = open(out, field::ANNOTATION);
+    number(out, field::ANNOTATION_NAME_IID, name);
+    write(out);
+    close(out, start);
 }
 
 #[inline]
 pub(crate) fn bytes(out: &mut Vec<u8>, field: u32, value: &[u8]) {
-    keyed(out, field, WireType::LengthDelimited, value.len() as u64);
+    Short::keyed(field, WireType::LengthDelimited, value.len() as u64).append_to(out);
     out.extend_from_slice(value);
 }
 
 /// Begins a nested message, and returns what [`close`] needs.
 #[inline(always)]
 pub(crate) fn open(out: &mut Vec<u8>, field: u32) -> usize {
-    keyed(out, field, WireType::LengthDelimited, 0);
+    Short::open(field).append_to(out);
     out.len()
 }
 
@@ -135,6 +181,11 @@ mod tests {
             ours.extend(&text);
             super::close(&mut ours, start);
             (0..2).for_each(|_| prost::encoding::bytes::encode(field, &text, &mut theirs));
+            let (name, mut inner) = (u64::from(field) / 16, Vec::new());
+            super::annotation(&mut ours, name, super::field::TEXT_IID, value);
+            prost::encoding::uint64::encode(1, &name, &mut inner);
+            prost::encoding::uint64::encode(17, &value, &mut inner);
+            prost::encoding::bytes::encode(4, &inner, &mut theirs);
             prop_assert_eq!(ours, theirs);
         }
     }

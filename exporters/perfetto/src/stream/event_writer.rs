@@ -9,7 +9,7 @@ use roctap_timeline::{Name, Timestamp};
 
 use super::section::Body;
 use super::{Interned, Section, Sequence, Stream, Table};
-use crate::wire::{self, field};
+use crate::wire::{self, Short, field};
 
 /// Fields that recur, by what they describe. They hold interned ids, so they end with the sequence.
 pub(crate) type Encoded<K> = HashMap<K, Box<[u8]>>;
@@ -40,9 +40,10 @@ impl<'a> EventWriter<'a> {
         let Stream { bodies, interned, definitions, sequence, .. } = stream;
         let sequence = sequence.as_ref().expect("the stream has begun one");
         let body = &mut bodies[section as usize];
-        let packet = wire::open(&mut body.bytes, field::PACKET);
         let payload = if event.is_some() { field::TRACK_EVENT } else { field::PERF_SAMPLE };
-        let payload = wire::open(&mut body.bytes, payload);
+        let packet = body.bytes.len() + Short::open(field::PACKET).len();
+        Short::open(field::PACKET).then(Short::open(payload)).append_to(&mut body.bytes);
+        let payload = body.bytes.len();
         Self { body, interned, definitions, sequence, section, time, event, packet, payload }
     }
 
@@ -83,19 +84,11 @@ impl<'a> EventWriter<'a> {
         self
     }
 
-    #[inline(always)]
-    fn annotation(&mut self, name: u64, value: impl FnOnce(&mut Vec<u8>)) -> &mut Self {
-        let annotation = wire::open(&mut self.body.bytes, field::ANNOTATION);
-        wire::number(&mut self.body.bytes, field::ANNOTATION_NAME_IID, name);
-        value(&mut self.body.bytes);
-        wire::close(&mut self.body.bytes, annotation);
-        self
-    }
-
     /// An argument whose value is a varint in `field`, by its [`Stream::argument_name`].
     #[inline(always)]
     pub(crate) fn named(&mut self, name: u64, field: u32, value: u64) -> &mut Self {
-        self.annotation(name, |out| wire::number(out, field, value))
+        wire::annotation(&mut self.body.bytes, name, field, value);
+        self
     }
 
     /// An argument whose value is a varint in `field`.
@@ -106,7 +99,7 @@ impl<'a> EventWriter<'a> {
     }
 
     /// An unsigned argument, if it has a value.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn unsigned(
         &mut self,
         key: &'static str,
@@ -126,7 +119,9 @@ impl<'a> EventWriter<'a> {
 
     pub(crate) fn passing_text(&mut self, key: &'static str, value: impl ToString) -> &mut Self {
         let name = self.interned.word(Table::ArgumentNames, key);
-        self.annotation(name, |out| wire::bytes(out, field::TEXT, value.to_string().as_bytes()))
+        let text = value.to_string();
+        wire::any_annotation(&mut self.body.bytes, name, &|out| wire::bytes(out, field::TEXT, text.as_bytes()));
+        self
     }
 
     /// Appends the fields that `write` gives the first time, and that `cache` holds from then on.
@@ -163,14 +158,10 @@ impl Drop for EventWriter<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some((kind, track)) = self.event {
-            self.number(field::TYPE, kind as u64);
-            if self.sequence.default_track != Some(track) {
-                self.number(field::TRACK, track);
-            }
+            self.body.end_event(kind, Some(track).filter(|&track| self.sequence.default_track != Some(track)));
         }
         wire::close(&mut self.body.bytes, self.payload);
-        self.body.bytes.extend_from_slice(&self.sequence.field);
-        self.body.stamp(self.section, self.time);
+        self.body.end_packet(self.sequence.field, self.section, self.time);
         wire::close(&mut self.body.bytes, self.packet);
         if self.interned.unwritten.is_some() {
             write_interned(self.interned, self.sequence, self.definitions);
