@@ -4,6 +4,8 @@ mod comgr;
 mod llvm;
 mod processor;
 
+use std::sync::Mutex;
+
 pub(crate) use processor::Processor;
 
 /// No instruction is longer.
@@ -30,6 +32,9 @@ impl Disassemblers {
     pub(crate) fn of(&mut self, processor: Processor) -> Option<&mut dyn Disassembler> {
         let index = self.0.iter().position(|(name, _)| *name == processor.name);
         let index = index.unwrap_or_else(|| {
+            // The libraries set themselves up at first use, which is not safe on two threads at once.
+            static OPENING: Mutex<()> = Mutex::new(());
+            let _alone = OPENING.lock();
             self.0.push((processor.name, comgr::open(processor).or_else(|| llvm::open(processor))));
             self.0.len() - 1
         });

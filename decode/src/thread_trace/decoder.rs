@@ -70,7 +70,8 @@ impl Decoder {
             let refuted = session.inferred.filter(|_| {
                 capture.as_ref().is_ok_and(|capture| capture.unlocated_instructions() > 0)
             });
-            refuted.inspect(|id| session.objects.unplace(*id));
+            // No dispatch depends on which others were decoded before it.
+            session.inferred.inspect(|id| session.objects.unplace(*id));
             (capture, refuted.is_some())
         };
         match attempt(true) {

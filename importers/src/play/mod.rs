@@ -7,7 +7,7 @@ mod thread_traces;
 
 use foldhash::HashMap;
 use roctap_timeline::{Category, ClockPair, Event, Interval, Process, Sink};
-pub(crate) use thread_traces::ThreadTrace;
+pub(crate) use thread_traces::{RecordedKernel, ThreadTrace};
 
 use crate::Error;
 use crate::store::{

@@ -5,15 +5,21 @@ mod decoded;
 mod raw;
 mod runs;
 
+use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use roctap_decode::{Capture, Decoder, bare_name};
+use roctap_decode::{Capture, Decoder, DecoderNotFound, bare_name};
 pub(crate) use runs::{Run, attach, recognise};
 
 use crate::input::Input;
-use crate::play::ThreadTrace;
+use crate::play::{RecordedKernel, ThreadTrace};
 use crate::store::Store;
 use crate::{Error, Loaded};
+
+/// Each holds one shader engine's bytes, and its own copy of the debug information.
+const MOST_READERS: usize = 4;
 
 /// A process that has nothing but the thread traces that are added to it.
 pub(crate) fn empty_process(path: &Path) -> Result<Loaded, Error> {
@@ -27,18 +33,13 @@ pub(crate) fn empty_process(path: &Path) -> Result<Loaded, Error> {
 pub(crate) fn load(run: &Run, loaded: &mut Loaded) -> Result<(), Error> {
     let mut kernels = loaded.kernels(run.dispatches.iter().filter_map(|dispatch| dispatch.id))?;
     let decoder = Decoder::find(run.options.att_library_path.as_slice());
-    let mut reader = decoder.as_ref().map(|decoder| raw::Reader::new(decoder, run));
+    let kernels: Vec<_> =
+        run.dispatches.iter().map(|dispatch| kernels.remove(&dispatch.id?)).collect();
+    let read = read_dispatches(run, &kernels, &decoder);
     let (mut warnings, mut failures) = (Vec::new(), Vec::new());
     let mut traces: Vec<ThreadTrace> = Vec::new();
-    for (number, dispatch) in (1..).zip(&run.dispatches) {
-        let kernel = dispatch.id.and_then(|id| kernels.remove(&id));
-        let name = kernel.as_ref().map(|kernel| kernel.name.as_str());
-        let raw = match &mut reader {
-            _ if dispatch.raw.is_empty() => None,
-            Ok(reader) => Some(reader.read(dispatch, name)),
-            Err(missing) => Some(Err(Error::file(dispatch.path(), missing))),
-        };
-        let mut found = match better(raw, dispatch.decoded.as_deref()) {
+    for (((number, dispatch), kernel), found) in (1..).zip(&run.dispatches).zip(kernels).zip(read) {
+        let mut found = match found {
             Ok(found) => found,
             Err(error @ Error::Temporary { .. }) => return Err(error),
             Err(error) => {
@@ -47,9 +48,6 @@ pub(crate) fn load(run: &Run, loaded: &mut Loaded) -> Result<(), Error> {
             }
         };
         warnings.append(&mut found.warnings);
-        if let Some(first) = traces.first() {
-            found.capture.store_with(&first.capture).map_err(|cause| Error::Temporary { cause })?;
-        }
         // Only its place ties a decoded folder to a kernel trace, so the kernels must agree too.
         let kernel = kernel.filter(|kernel| {
             let same = |traced: &str| bare_name(traced) == bare_name(&kernel.name);
@@ -80,6 +78,50 @@ pub(crate) fn load(run: &Run, loaded: &mut Loaded) -> Result<(), Error> {
     loaded.warnings_mut().append(&mut warnings);
     loaded.add_thread_traces(traces);
     Ok(())
+}
+
+/// Reads several at a time. The SDK, too, lets its tools call the decoder from any thread.
+fn read_dispatches(
+    run: &Run,
+    kernels: &[Option<RecordedKernel>],
+    decoder: &Result<Decoder, DecoderNotFound>,
+) -> Vec<Result<Found, Error>> {
+    let (next, done) =
+        (AtomicUsize::new(0), Mutex::new(BTreeMap::<usize, Result<Found, Error>>::new()));
+    let work = || {
+        let mut reader = decoder.as_ref().map(|decoder| raw::Reader::new(decoder, run));
+        while let index = next.fetch_add(1, Ordering::Relaxed)
+            && let Some(dispatch) = run.dispatches.get(index)
+        {
+            let name = kernels[index].as_ref().map(|kernel| kernel.name.as_str());
+            let raw = match &mut reader {
+                _ if dispatch.raw.is_empty() => None,
+                Ok(reader) => Some(reader.read(dispatch, name)),
+                Err(missing) => Some(Err(Error::file(dispatch.path(), missing))),
+            };
+            let found = better(raw, dispatch.decoded.as_deref());
+            let mut done = done.lock().expect("no reader has panicked");
+            let found = found.and_then(|mut found| {
+                if let Some(other) = done.values().flatten().next() {
+                    found
+                        .capture
+                        .store_with(&other.capture)
+                        .map_err(|cause| Error::Temporary { cause })?;
+                }
+                Ok(found)
+            });
+            done.insert(index, found);
+        }
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        for _ in 1..cores.min(MOST_READERS).min(run.dispatches.len()) {
+            // Without a further thread, the others do its share.
+            let _ = std::thread::Builder::new().spawn_scoped(scope, work);
+        }
+        work();
+    });
+    done.into_inner().expect("no reader has panicked").into_values().collect()
 }
 
 /// What one form of a dispatch holds.
