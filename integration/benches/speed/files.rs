@@ -34,24 +34,25 @@ pub(crate) fn traces(sdk: &Sdk) {
     let measure = "Trace processor's load of 200,000 calls and 40,000 kernels, ms";
     beside(measure, millis(&ours), "rocprofv3", peer.as_ref().map(millis), Goal::RatioAtMost(0.5));
 
-    if let Some(recording) = shared("real bytes", "recordings/csv/causal-conv1d-with-pftrace") {
-        let folder = measure::folder();
-        let theirs = recording.join("out_results.pftrace");
-        of_command(roctap(folder.path()).arg("convert").arg(&theirs), "none lost");
-        let [ours, theirs] = [trace(folder.path()), theirs].map(|file| size(&file) / 1e3);
+    // rocprofv3's traces take 152 bytes for a call, and 375 for a launch with its kernel.
+    for (name, recording, calls, kernels) in [
+        ("MI350X, 43,915 kernels", "json/tracelens-mi350x-pytorch", 0.0, 43_915.0),
+        ("llama.cpp, 920 calls", "csv/llamacpp-trimmed/decode_hip_api_trace.csv", 920.0, 0.0),
+    ] {
+        let Some(recording) = shared("real bytes", &format!("recordings/{recording}")) else {
+            break;
+        };
+        let (folder, whole) = (measure::folder(), format!("wrote {} events", calls + kernels));
+        of_command(roctap(folder.path()).arg("convert").arg(recording), &whole);
+        let (ours, theirs) = (size(&trace(folder.path())), calls * 152.0 + kernels * 375.0);
+        let measure = format!("A real recording ({name}), kB");
         beside(
-            "A real MI308X recording, kB",
-            ours,
-            "rocprofv3",
-            Some(theirs),
+            &measure,
+            ours / 1e3,
+            "rocprofv3's usual sizes",
+            Some(theirs / 1e3),
             Goal::RatioAtMost(0.1),
         );
-    }
-    if let Some(recording) = shared("real bytes", "recordings/json/tracelens-mi350x-pytorch") {
-        let folder = measure::folder();
-        of_command(roctap(folder.path()).arg("convert").arg(recording), "none lost");
-        let bytes = size(&trace(folder.path())) / 43_915.0;
-        alone("Bytes per kernel of a real MI350X recording", bytes, Goal::AtMost(37.5));
     }
 
     let traced = run(sdk, Tool::Roctap("--hip-trace"), &format!("repeat=5000000 {CALLS} end"));

@@ -11,7 +11,8 @@ use crate::recordings::{write_csv, write_samples_csv};
 use crate::table::at_two_sizes;
 use crate::{otlp, thread_trace};
 
-pub(crate) fn of_the_plugin(sdk: &Sdk) {
+/// On the stand-in: AMD's SDK itself takes quadratic time to load and unload kernels.
+pub(crate) fn of_the_plugin() {
     let long = "x".repeat(5000);
     for (feature, large, script) in [
         ("Distinct kernel names", 100_000, "kernels=N:k{}".to_owned()),
@@ -26,7 +27,7 @@ pub(crate) fn of_the_plugin(sdk: &Sdk) {
     ] {
         let script = |count: u64| script.replace('N', &count.to_string());
         at_two_sizes(feature, large, |count| {
-            run(sdk, Tool::Roctap("--hip-trace"), &script(count)).cost
+            run(&Sdk::StandIn, Tool::Roctap("--hip-trace"), &script(count)).cost
         });
     }
 }

@@ -21,8 +21,13 @@ mod table;
 mod thread_trace;
 mod ucx;
 
+use std::process::Command;
+
 use roctap_integration::rocm;
 use roctap_integration::simulation::Sdk;
+
+/// Each section runs in a process of its own, so that none inherits another's memory or threads.
+const SECTION: &str = "ROCTAP_BENCH_SECTION";
 
 type Section = (&'static str, fn(&Sdk));
 
@@ -41,7 +46,7 @@ const BESIDE_PEERS: [Section; 12] = [
     ("ucx", |_| ucx::beside_no_tool()),
 ];
 const AT_TWO_SIZES: [Section; 3] = [
-    ("names", growth::of_the_plugin),
+    ("names", |_| growth::of_the_plugin()),
     ("commands", |_| growth::of_the_commands()),
     ("symbols", |_| symbols::at_two_sizes()),
 ];
@@ -53,6 +58,10 @@ fn main() {
     let names: Vec<&str> = names.collect();
     assert!(chosen.iter().all(|name| names.contains(&&**name)), "the sections are {names:?}");
     let sdk = rocm("rocprofv3's figures").map_or(Sdk::StandIn, Sdk::Real);
+    if let Ok(name) = std::env::var(SECTION) {
+        let sections = BESIDE_PEERS.iter().chain(&AT_TWO_SIZES);
+        return sections.filter(|(known, _)| *known == name).for_each(|(_, section)| section(&sdk));
+    }
     println!(
         "On {} SDK, with no GPU.",
         if let Sdk::Real(_) = sdk { "AMD's" } else { "the stand-in" }
@@ -61,9 +70,10 @@ fn main() {
         [(table::PEER_HEAD, &BESIDE_PEERS[..]), (table::GROWTH_HEAD, &AT_TWO_SIZES)]
     {
         println!("\n{head}");
-        for (name, section) in sections {
+        for (name, _) in sections {
             if chosen.is_empty() || chosen.iter().any(|word| word == name) {
-                section(&sdk);
+                let mut again = Command::new(std::env::current_exe().expect("a program"));
+                assert!(again.env(SECTION, name).status().expect("it starts").success());
             }
         }
     }

@@ -11,36 +11,38 @@ use crate::table::{Goal, alone, beside};
 
 const ROCTAP: Tool<'_> = Tool::Roctap("--hip-trace");
 /// Noise only adds, so a time per operation is the least of this many runs.
-const RUNS: usize = 5;
+const RUNS: usize = 7;
 
-fn per_operation(sdk: &Sdk, tool: Tool<'_>, script: &str) -> f64 {
-    least(RUNS, || run(sdk, tool, script).per_operation())
+/// The tools take turns, so that a slow minute of the machine does not fall on one of them.
+fn per_operation<const N: usize>(sdk: &Sdk, tools: [Tool<'_>; N], script: &str) -> [f64; N] {
+    (0..RUNS).fold([f64::MAX; N], |least, _| {
+        std::array::from_fn(|nth| least[nth].min(run(sdk, tools[nth], script).per_operation()))
+    })
 }
 
 pub(crate) fn calls(sdk: &Sdk) {
     let script = paced(400, 1250, CALLS);
-    let untraced = per_operation(sdk, Tool::None, &script);
-    let runs: Vec<Run> = (0..RUNS).map(|_| run(sdk, ROCTAP, &script)).collect();
+    let [untraced, empty, traced] = per_operation(sdk, [Tool::None, Tool::Empty, ROCTAP], &script);
+    let runs: Vec<Run> = (0..3).map(|_| run(sdk, ROCTAP, &script)).collect();
     let peer = rocprofv3(sdk, "--hip-trace", &script);
     let ours = |figure: &dyn Fn(&Run) -> f64| runs.iter().map(figure).fold(f64::MAX, f64::min);
     let row = |measure: &str, figure: &dyn Fn(&Run) -> f64, most: f64| {
         let theirs = peer.as_ref().map(figure);
         beside(measure, ours(figure), "rocprofv3", theirs, Goal::RatioAtMost(most));
     };
-    let added = |run: &Run| run.per_operation() - untraced;
-    row("Added to the program per HIP call, ns", &added, 1.0 / 15.0);
+    // It takes minutes to write that many calls, so its other runs are shorter.
+    let theirs = peer.as_ref().map(|run| {
+        let [shorter] =
+            per_operation(sdk, [Tool::Rocprofv3("--hip-trace")], &paced(20, 1250, CALLS));
+        shorter.min(run.per_operation()) - untraced
+    });
+    let (measure, added) = ("Added to the program per HIP call, ns", traced - untraced);
+    beside(measure, added, "rocprofv3", theirs, Goal::RatioAtMost(1.0 / 15.0));
     let read_twice = |_| roctap_sdk::boot_nanos() ^ roctap_sdk::boot_nanos();
     let clock =
         least(RUNS, || measure::of(|| (0..1_000_000).map(read_twice).max()).cpu_nanos / 1e6);
-    beside(
-        "The same",
-        ours(&added),
-        "Reading the clock twice",
-        Some(clock),
-        Goal::RatioAtMost(1.5),
-    );
-    let by_the_sdk = per_operation(sdk, Tool::Empty, &script) - untraced;
-    alone("Of that, what the SDK adds under any tool", by_the_sdk, Goal::None);
+    beside("The same", added, "Reading the clock twice", Some(clock), Goal::RatioAtMost(1.5));
+    alone("Of that, what the SDK adds under any tool", empty - untraced, Goal::None);
     let all_cpu = |run: &Run| run.cost.cpu_nanos / run.count("hip_calls") - untraced;
     row("All CPU per call until it is on disk, ns", &all_cpu, 1.0 / 200.0);
     row("End of `main` to exit after 2 million calls, ms", &|run| run.exit_nanos / 1e6, 1e-3);
@@ -55,25 +57,19 @@ pub(crate) fn calls(sdk: &Sdk) {
     let fastest = rate(&run(sdk, ROCTAP, &flat_out));
     alone("Flat out with none lost, million calls/s", fastest, Goal::AtLeast(3.0));
     let paused = Tool::Roctap("--hip-trace --paused");
-    let added = |tool| per_operation(sdk, tool, &flat_out) - untraced;
-    let theirs = Some(added(Tool::Empty));
-    beside(
-        "Added per call while paused, ns",
-        added(paused),
-        "An empty tool",
-        theirs,
-        Goal::AtMost(5.0),
-    );
+    let [untraced, empty, paused] =
+        per_operation(sdk, [Tool::None, Tool::Empty, paused], &flat_out);
+    alone("Added per call while paused, ns", paused - untraced, Goal::AtMost(5.0));
+    alone("Of that, beyond what the SDK adds under any tool", paused - empty, Goal::AtMost(5.0));
 }
 
 pub(crate) fn threads(sdk: &Sdk) {
     let added = |threads: u64| {
         // Each thread makes as many calls, and all of them as many a second.
-        let batches = format!("repeat=100 repeat=512 {CALLS} end sleep={threads} end");
+        let batches = format!("repeat=40 repeat=128 {CALLS} end sleep={threads} end");
         let script = format!("threads={threads} measure=loop {batches} end end");
-        let runs = if threads > 8 { 2 } else { RUNS };
-        let cost = |tool| least(runs, || run(sdk, tool, &script).per_operation());
-        cost(ROCTAP) - cost(Tool::None)
+        let [untraced, traced] = per_operation(sdk, [Tool::None, ROCTAP], &script);
+        traced - untraced
     };
     let one = added(1);
     for threads in [2, 8, 64] {
@@ -84,10 +80,10 @@ pub(crate) fn threads(sdk: &Sdk) {
 
 pub(crate) fn ranges(sdk: &Sdk) {
     let script = paced(100, 1500, "push=step_{} pop");
-    let untraced = per_operation(sdk, Tool::None, &script);
+    let [untraced, traced] = per_operation(sdk, [Tool::None, ROCTAP], &script);
     let added = |per_operation: f64| 2.0 * (per_operation - untraced);
     let peer = rocprofv3(sdk, "--marker-trace", &script).map(|run| added(run.per_operation()));
-    let ours = added(per_operation(sdk, ROCTAP, &script));
+    let ours = added(traced);
     let measure = "Added per ROCTx range, each with another text, ns";
     beside(measure, ours, "rocprofv3", peer, Goal::RatioAtMost(1.0 / 6.0));
 }
@@ -98,7 +94,7 @@ pub(crate) fn kernels(sdk: &Sdk) {
         ("A kernel of a 1,000-kernel graph, likewise", paced(250, 1, "graph=1000"), 1000.0),
     ] {
         let [ours, empty] =
-            [ROCTAP, Tool::Empty].map(|tool| per_operation(sdk, tool, &script) / kernels);
+            per_operation(sdk, [ROCTAP, Tool::Empty], &script).map(|nanos| nanos / kernels);
         beside(measure, ours, "An empty tool", Some(empty), Goal::RatioAtMost(1.05));
     }
 }
