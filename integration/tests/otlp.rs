@@ -72,7 +72,8 @@ fn compare(
     // Each process has its own running totals.
     let mut latest = BTreeMap::<(String, String), u64>::new();
     for (resource, metric) in collector.metrics() {
-        let points = metric["sum"]["dataPoints"].as_array().filter(|_| metric["name"] == "roctap.events");
+        let points =
+            metric["sum"]["dataPoints"].as_array().filter(|_| metric["name"] == "roctap.events");
         for point in points.into_iter().flatten() {
             let kind = attribute(point, "roctap.kind").unwrap().to_owned();
             let process = attribute(&resource, "service.instance.id").unwrap().to_owned();
@@ -157,7 +158,9 @@ fn what_a_hung_collector_leaves_is_saved_and_sent_later() {
     let collector = Collector::start();
     succeed(send().envs(sending_to(&collector, "grpc")));
     assert_eq!(totals(&collector.spans()), perfetto_totals(&trace(folder.path())));
-    assert!(collector.metrics().iter().any(|(_, metric)| metric["name"] == "roctap.kernel.duration"));
+    assert!(
+        collector.metrics().iter().any(|(_, metric)| metric["name"] == "roctap.kernel.duration")
+    );
 }
 
 #[test]

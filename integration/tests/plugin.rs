@@ -326,3 +326,28 @@ fn roctx_is_loaded_only_at_its_first_call_and_takes_the_calls_to_an_older_one() 
         assert_eq!(column(&query(&trace(folder), ["select name from slice"])[0]), ["old"]);
     });
 }
+
+#[test]
+fn times_are_those_of_the_boot_clock() {
+    let folder = tempfile::tempdir().unwrap();
+    let program = "import ctypes, sys, time
+mark, now = ctypes.CDLL(sys.argv[1]).roctxMarkA, lambda: time.clock_gettime_ns(time.CLOCK_BOOTTIME)
+for nth in range(3000):
+    before = now(); mark(b'm'); after = now()
+    print(before, after)
+    if nth % 300 == 0: time.sleep(0.06)";
+    let exports = succeed(roctap(folder.path()).arg("env")).stdout;
+    let mut python = command("sh", folder.path());
+    python.args(["-c", "eval \"$0\"; exec python3 -c \"$@\"", &exports, program]);
+    let printed = succeed(python.arg(built("libroctap_sim_sdk.so"))).stdout;
+    // As text, since these exceed what JavaScript's numbers hold after a long uptime.
+    let times =
+        column(&query(&trace(folder.path()), ["select '' || ts from slice order by ts"])[0]);
+    assert_eq!(times.len(), 3000);
+    for (line, time) in printed.lines().zip(times) {
+        let (before, after) = line.split_once(' ').unwrap();
+        let [before, time, after] =
+            [before, time.as_str().unwrap(), after].map(|text| text.parse::<u64>().unwrap());
+        assert!((before - 500..after + 500).contains(&time), "{time} is not within {line}");
+    }
+}

@@ -65,7 +65,10 @@ impl Short {
     /// Together they must fit 16 bytes.
     #[inline(always)]
     pub(crate) fn then(self, next: Self) -> Self {
-        Self { bytes: self.bytes | next.bytes << (8 * self.length), length: self.length + next.length }
+        Self {
+            bytes: self.bytes | next.bytes << (8 * self.length),
+            length: self.length + next.length,
+        }
     }
 
     #[inline(always)]
@@ -112,9 +115,12 @@ pub(crate) fn fixed64(out: &mut Vec<u8>, field: u32, value: u64) {
 pub(crate) fn annotation(out: &mut Vec<u8>, name: u64, field: u32, value: u64) {
     if name >> 7 == 0 && value >> 56 == 0 {
         let key = Short::number(field::ANNOTATION_NAME_IID, 0);
-        let inner = Short { bytes: key.bytes | u128::from(name) << 8, ..key }.then(Short::number(field, value));
+        let inner = Short { bytes: key.bytes | u128::from(name) << 8, ..key }
+            .then(Short::number(field, value));
         let head = Short::open(field::ANNOTATION);
-        Short { bytes: head.bytes | (inner.length as u128) << 8, ..head }.then(inner).append_to(out);
+        Short { bytes: head.bytes | (inner.length as u128) << 8, ..head }
+            .then(inner)
+            .append_to(out);
     } else {
         any_annotation(out, name, &|out| number(out, field, value));
     }

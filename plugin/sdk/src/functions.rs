@@ -74,8 +74,6 @@ functions! {
 pub struct Sdk {
     library: Library,
     functions: Functions,
-    /// Whether its clock is the boot clock, as it is except in a replay.
-    has_boot_clock: bool,
 }
 
 impl Sdk {
@@ -86,9 +84,7 @@ impl Sdk {
     pub unsafe fn containing(address: usize) -> Result<Self, Error> {
         let library = Library::containing(address)
             .ok_or_else(|| Error::new("the calling library was not found"))?;
-        let sdk = Self { functions: Functions::resolve(&library)?, library, has_boot_clock: false };
-        let (before, its_time) = (crate::boot_nanos(), sdk.timestamp());
-        Ok(Self { has_boot_clock: (before..=crate::boot_nanos()).contains(&its_time), ..sdk })
+        Ok(Self { functions: Functions::resolve(&library)?, library })
     }
 
     /// The library.
@@ -99,13 +95,16 @@ impl Sdk {
     /// Its time in nanoseconds.
     #[inline]
     pub fn timestamp(&self) -> u64 {
-        if self.has_boot_clock {
-            return crate::boot_nanos();
-        }
         let mut time = 0;
         // SAFETY: `time` is valid for the write.
         unsafe { (self.functions.get_timestamp)(&raw mut time) };
         time
+    }
+
+    /// Whether its clock is the boot clock, as it is except in a replay.
+    pub fn has_boot_clock(&self) -> bool {
+        let (before, its_time) = (crate::boot_nanos(), self.timestamp());
+        (before..=crate::boot_nanos()).contains(&its_time)
     }
 
     /// Whether it has finalized itself and all tools.

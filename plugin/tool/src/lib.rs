@@ -8,6 +8,7 @@
 mod binding;
 mod callbacks;
 mod capture_requests;
+mod clock;
 mod exit;
 mod gate;
 mod guest;

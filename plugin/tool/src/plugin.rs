@@ -7,7 +7,7 @@ use roctap_timeline::Process;
 
 use crate::binding::Binding;
 use crate::guest::{self, say};
-use crate::{gate, session};
+use crate::{clock, gate, session};
 
 /// Read once, at load: later the program may be changing its environment or directory.
 pub(crate) struct Plugin {
@@ -38,6 +38,7 @@ pub(crate) fn load() -> Option<&'static Plugin> {
             Process { simulated, traces_calls: domains.hip_work, ..roctap_output::this_process() };
         gate::set_up(&options.windows);
         session::watch_forks();
+        clock::use_ticks_if_steady();
         Some(Plugin { options, domains, process })
     };
     PLUGIN.get_or_init(set_up).as_ref()
@@ -45,6 +46,9 @@ pub(crate) fn load() -> Option<&'static Plugin> {
 
 /// Adds an SDK. Returns whether there was room.
 pub(crate) fn bind(binding: &'static Binding) -> bool {
+    if !binding.sdk.has_boot_clock() {
+        clock::stop_using_ticks();
+    }
     BINDINGS.iter().any(|slot| slot.set(binding).is_ok())
 }
 

@@ -12,7 +12,7 @@ use crossbeam_channel::{Receiver, SendTimeoutError, Sender, TrySendError};
 use crate::guest::{contained, say};
 use crate::record::{NO_STREAM, Purpose, Record, Site, TEXT_PIECE, What};
 use crate::session::{self, Session};
-use crate::{gate, plugin};
+use crate::{clock, gate, plugin};
 
 /// A channel starts small and grows when it fills, so that thousands of quiet threads cost little.
 const FIRST_CAPACITY: usize = 128;
@@ -39,7 +39,7 @@ pub(crate) struct OpenCall {
 
 impl Watch {
     /// `None` also if the call changed while it was read.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn open_call(&self) -> Option<OpenCall> {
         let serial = self.serial.load(Ordering::Acquire);
         let call = OpenCall {
@@ -81,7 +81,7 @@ thread_local! {
 static THREAD_END: OnceLock<libc::pthread_key_t> = OnceLock::new();
 
 /// Runs `body` with the calling thread's producer, unless tracing has ended.
-#[inline]
+#[inline(always)]
 pub(crate) fn with<T>(body: impl FnOnce(&Producer) -> T) -> Option<T> {
     let current = CURRENT.get();
     let current = if current.is_null() { enlist()? } else { current };
@@ -118,7 +118,7 @@ pub(crate) fn after_fork() {
 fn enlist() -> Option<*const Producer> {
     let session = session::current()?;
     let (sender, receiver) = crossbeam_channel::bounded(FIRST_CAPACITY);
-    let (channels, worker_end) = crossbeam_channel::bounded(4);
+    let (channels, worker_end) = crossbeam_channel::bounded(8);
     channels.send(receiver).ok()?;
     let watch =
         Arc::new(Watch { serial: 0.into(), start: 0.into(), stream: 0.into(), site: 0.into() });
@@ -152,7 +152,7 @@ fn enlist() -> Option<*const Producer> {
 impl Producer {
     /// Opens a call, and returns what [`Self::exit_call`] needs. It is sent at its end, as one
     /// record, unless something happens inside it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn enter_call(&self, site: Site, stream: u64) -> u64 {
         self.send_open_call();
         let serial = self.calls.get() + 1;
@@ -160,27 +160,27 @@ impl Producer {
         fence(Ordering::Release);
         self.watch.site.store(site.0, Ordering::Relaxed);
         self.watch.stream.store(stream, Ordering::Relaxed);
-        self.call_start.set(plugin::now());
+        self.call_start.set(clock::stamp());
         self.watch.start.store(self.call_start.get(), Ordering::Relaxed);
         self.watch.serial.store(serial, Ordering::Release);
         serial
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exit_call(&self, serial: u64, result: i32) {
         let whole = |OpenCall { site, stream, .. }, end| What::Call { site, stream, end, result };
         self.exit_call_as(serial, whole, What::End { result });
     }
 
     /// Sends the `whole` call, given its end, or else only the `rest` of one that has been begun.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn exit_call_as(
         &self,
         serial: u64,
         whole: impl FnOnce(OpenCall, u64) -> What,
         rest: What,
     ) {
-        let end = plugin::now();
+        let end = clock::stamp();
         self.call_start.set(0);
         match self.watch.open_call() {
             Some(open) if open.serial == serial => {
@@ -204,7 +204,7 @@ impl Producer {
     #[inline]
     pub(crate) fn send_launch(&self, external_id: u64, what: What) {
         let time =
-            Some(self.call_start.get()).filter(|&start| start != 0).unwrap_or_else(plugin::now);
+            Some(self.call_start.get()).filter(|&start| start != 0).unwrap_or_else(clock::stamp);
         let stream = if external_id == 0 { self.untraced_stream.get() } else { external_id };
         if stream != NO_STREAM {
             self.send(time, What::NextStream(stream));
@@ -228,11 +228,16 @@ impl Producer {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn send_open_call(&self) {
-        if self.watch.serial.load(Ordering::Relaxed) != 0
-            && let Some(OpenCall { start, stream, site, .. }) = self.watch.open_call()
-        {
+        if self.watch.serial.load(Ordering::Relaxed) != 0 {
+            self.send_beginning();
+        }
+    }
+
+    #[inline(never)]
+    fn send_beginning(&self) {
+        if let Some(OpenCall { start, stream, site, .. }) = self.watch.open_call() {
             self.watch.serial.store(0, Ordering::Relaxed);
             self.put(Record { time: start, what: What::Begin { site, stream } });
         }
@@ -255,7 +260,7 @@ impl Producer {
     fn put_when_full(&self, record: Record) {
         let Ok(mut sender) = self.sender.try_borrow_mut() else { return };
         let capacity = sender.capacity().unwrap_or(LARGEST_CAPACITY);
-        let larger = (capacity * 8).min(LARGEST_CAPACITY);
+        let larger = (capacity * 4).min(LARGEST_CAPACITY);
         if larger > capacity && self.session.reserve(larger - capacity) {
             let (successor, receiver) = crossbeam_channel::bounded(larger);
             // There is room for every size; it fails only when the worker is gone.

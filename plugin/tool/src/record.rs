@@ -3,6 +3,8 @@
 use roctap_timeline::{AllocationOperation, CopyDirection, WorkKey};
 use roctap_ucx_report as ucx;
 
+use crate::clock::Ruler;
+
 /// The bytes of text in one record.
 pub(crate) const TEXT_PIECE: usize = 45;
 /// A call's stream if it takes none.
@@ -17,6 +19,17 @@ pub(crate) struct Record {
 }
 
 const _: () = assert!(size_of::<Record>() == 56);
+
+impl Record {
+    /// Its times may be stamps until the worker has done this.
+    #[inline]
+    pub(crate) fn measure(&mut self, ruler: &mut Ruler) {
+        self.time = ruler.nanos(self.time);
+        if let What::Call { end, .. } | What::UcxCall { end, .. } = &mut self.what {
+            *end = ruler.nanos(*end);
+        }
+    }
+}
 
 /// A function: the SDK's kind of its API, and its operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

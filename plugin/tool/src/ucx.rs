@@ -7,7 +7,7 @@ use roctap_ucx_report::{Entry, Report};
 use crate::binding::Binding;
 use crate::guest::contained;
 use crate::record::{NO_STREAM, Site, What};
-use crate::{gate, plugin, producer, session};
+use crate::{clock, gate, plugin, producer, session};
 
 /// Takes a report on the thread where it happened; see [`Entry`].
 #[unsafe(no_mangle)]
@@ -31,10 +31,10 @@ pub extern "C" fn roctap_ucx_report(report: &Report) -> u64 {
                 }
                 // Also during a pause: the transfer may have begun before it.
                 Report::Completed(completion) => {
-                    producer.send(plugin::now(), What::UcxCompleted(completion));
+                    producer.send(clock::stamp(), What::UcxCompleted(completion));
                 }
                 Report::Polled(polls) if gate::is_open() => {
-                    producer.send(plugin::now(), What::UcxPolled(polls));
+                    producer.send(clock::stamp(), What::UcxPolled(polls));
                 }
                 Report::Enter(_) | Report::Polled(_) => {}
             }

@@ -120,7 +120,9 @@ impl<'a> EventWriter<'a> {
     pub(crate) fn passing_text(&mut self, key: &'static str, value: impl ToString) -> &mut Self {
         let name = self.interned.word(Table::ArgumentNames, key);
         let text = value.to_string();
-        wire::any_annotation(&mut self.body.bytes, name, &|out| wire::bytes(out, field::TEXT, text.as_bytes()));
+        wire::any_annotation(&mut self.body.bytes, name, &|out| {
+            wire::bytes(out, field::TEXT, text.as_bytes())
+        });
         self
     }
 
@@ -158,7 +160,10 @@ impl Drop for EventWriter<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         if let Some((kind, track)) = self.event {
-            self.body.end_event(kind, Some(track).filter(|&track| self.sequence.default_track != Some(track)));
+            self.body.end_event(
+                kind,
+                Some(track).filter(|&track| self.sequence.default_track != Some(track)),
+            );
         }
         wire::close(&mut self.body.bytes, self.payload);
         self.body.end_packet(self.sequence.field, self.section, self.time);

@@ -10,7 +10,8 @@ use crossbeam_channel::{Receiver, TryRecvError};
 use roctap_timeline::ThreadId;
 
 use super::translate::{ThreadState, Translator};
-use crate::producer::Feed;
+use crate::clock::Ruler;
+use crate::producer::{Feed, OpenCall};
 use crate::record::Record;
 
 /// How full the fullest channel was.
@@ -63,14 +64,18 @@ impl Inbox {
     }
 }
 
-#[derive(Default)]
 pub(super) struct Inboxes {
+    ruler: Ruler,
     inboxes: Vec<Inbox>,
     /// The time of each inbox's next record.
     next: BinaryHeap<Reverse<(u64, usize)>>,
 }
 
 impl Inboxes {
+    pub(super) fn new() -> Self {
+        Self { ruler: Ruler::new(), inboxes: Vec::new(), next: BinaryHeap::new() }
+    }
+
     /// Takes what all threads have sent.
     pub(super) fn collect(&mut self, new_feeds: &Receiver<Feed>) -> Load {
         for feed in new_feeds.try_iter().take(new_feeds.len()) {
@@ -78,7 +83,12 @@ impl Inboxes {
                 (feed.channels.try_recv().ok(), ThreadState::new(ThreadId(feed.thread)));
             self.inboxes.push(Inbox { feed, channel, taken: VecDeque::new(), ripe: 0, state });
         }
-        self.inboxes.iter_mut().map(Inbox::take).max().unwrap_or(Load::Idle)
+        let load = self.inboxes.iter_mut().map(Inbox::take).max().unwrap_or(Load::Idle);
+        self.ruler.extend();
+        for inbox in &mut self.inboxes {
+            inbox.taken.range_mut(inbox.ripe..).for_each(|record| record.measure(&mut self.ruler));
+        }
+        load
     }
 
     /// Delivers what earlier rounds took, and whatever is older than that.
@@ -120,8 +130,9 @@ impl Inboxes {
     /// A call is sent only at its end, so the calls that threads are stuck in are looked up.
     pub(super) fn announce_open_calls(&mut self, translator: &mut Translator, begun_before: u64) {
         for inbox in self.inboxes.iter_mut().filter(|inbox| inbox.taken.is_empty()) {
-            if let Some(call) =
-                inbox.feed.watch.open_call().filter(|call| call.start < begun_before)
+            if let Some(call) = inbox.feed.watch.open_call()
+                && let call = (OpenCall { start: self.ruler.nanos(call.start), ..call })
+                && call.start < begun_before
                 && inbox.channel.as_ref().is_some_and(Receiver::is_empty)
                 && inbox.feed.channels.is_empty()
             {

@@ -31,7 +31,7 @@ pub(crate) fn run(plugin: &'static Plugin, session: &Session, new_feeds: &Receiv
         }
     }
     let _stop = StopTracing;
-    let mut inboxes = Inboxes::default();
+    let mut inboxes = Inboxes::new();
     let mut translator = Translator::new(plugin);
     let mut supervisor = Supervisor::new(plugin);
     // A record is delivered by the round after the one that took it, and may wait one more for

@@ -10,7 +10,7 @@ use roctap_sdk::tables::{self, Slot};
 use crate::gate::{PAUSABLE, TRACKING};
 use crate::guest::contained;
 use crate::record::{NO_STREAM, Site, What};
-use crate::{exit, plugin, producer, shared_ids};
+use crate::{clock, exit, producer, shared_ids};
 
 /// `hipStreamPerThread`.
 pub(crate) const PER_THREAD_STREAM: u64 = 2;
@@ -72,7 +72,7 @@ pub(super) struct Traced;
 impl Hooks for Traced {
     type Frame = u64;
 
-    #[inline]
+    #[inline(always)]
     fn enter(tag: u32, arguments: &Arguments) -> u64 {
         let tag = Tag(tag);
         contained(|| {
@@ -81,7 +81,7 @@ impl Hooks for Traced {
         .unwrap_or(0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn exit(tag: u32, serial: u64, _: &Arguments, result: u64) {
         let result = if tag & Tag::RETURNS_STATUS != 0 { result as i32 } else { 0 };
         if serial != 0 {
@@ -119,7 +119,7 @@ thread_local! {
 impl<H: Hooks> Hooks for Working<H> {
     type Frame = H::Frame;
 
-    #[inline]
+    #[inline(always)]
     fn enter(tag: u32, arguments: &Arguments) -> H::Frame {
         if WORKING_DEPTH.replace(WORKING_DEPTH.get() + 1) == 0 {
             contained(shared_ids::before_work);
@@ -130,7 +130,7 @@ impl<H: Hooks> Hooks for Working<H> {
         H::enter(tag, arguments)
     }
 
-    #[inline]
+    #[inline(always)]
     fn exit(tag: u32, frame: H::Frame, arguments: &Arguments, result: u64) {
         H::exit(tag, frame, arguments, result);
         if tag & Tag::WAITS == 0 {
@@ -150,7 +150,7 @@ impl Hooks for StreamDestroyed {
 
     fn exit(_: u32, (): (), arguments: &Arguments, result: u64) {
         if result as i32 == 0 {
-            contained(|| producer::send(plugin::now(), What::StreamDestroyed(arguments.word(0))));
+            contained(|| producer::send(clock::stamp(), What::StreamDestroyed(arguments.word(0))));
         }
     }
 }

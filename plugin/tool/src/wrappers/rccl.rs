@@ -11,7 +11,7 @@ use super::hip::{Tag, Traced};
 use crate::gate::{PAUSABLE, TRACKING};
 use crate::guest::contained;
 use crate::record::{Origin, Site, What};
-use crate::{plugin, producer};
+use crate::{clock, producer};
 
 /// Polled in loops, by PyTorch's watchdog for one.
 const QUERIES: [&str; 7] = [
@@ -47,7 +47,7 @@ impl Hooks for Collective {
                 peer: shape.peer.map(|word| arguments.word(word) as i32),
                 involves_all: shape.involves_all,
             };
-            producer::with(|producer| producer.send(plugin::now(), collective))
+            producer::with(|producer| producer.send(clock::stamp(), collective))
         });
     }
 
@@ -70,7 +70,7 @@ impl Hooks for Communicators {
                 .as_ref()
                 .map_or(0, |first| std::ptr::from_ref(first).add(index).read())
         };
-        let send = |what: What| producer::send(plugin::now(), what);
+        let send = |what: What| producer::send(clock::stamp(), what);
         contained(|| match name_of(tag) {
             _ if !matches!(result as i32, 0 | IN_PROGRESS) => {}
             "ncclCommInitRank" | "ncclCommInitRankConfig" => {

@@ -8,7 +8,7 @@ use crate::binding::Binding;
 use crate::gate::{self, Condition, PAUSABLE, TRACKING};
 use crate::guest::contained;
 use crate::record::{Purpose, What};
-use crate::{plugin, producer, shared_ids};
+use crate::{clock, producer, shared_ids};
 
 /// Longer text is cut. It is room for a thousand traceparents.
 const LONGEST_TEXT: usize = 64 * 1024;
@@ -30,7 +30,7 @@ fn send_text(arguments: &Arguments, purpose: Purpose, user: Option<What>) {
         // SAFETY: each function that this is used for takes a C string, or null, first.
         let text = unsafe { roctap_sdk::c_bytes(arguments.word(0) as *const _, LONGEST_TEXT) };
         producer::with(|producer| {
-            let time = plugin::now();
+            let time = clock::stamp();
             producer.send_text(time, text, purpose);
             user.map(|what| producer.send(time, what))
         })
@@ -71,13 +71,13 @@ after!(Pop, |_, _| {
     let (depth, skipped) = PUSHES.get();
     PUSHES.set((depth.saturating_sub(1), skipped));
     if depth.checked_sub(1).map_or_else(gate::is_open, |level| skipped & level_bit(level) == 0) {
-        contained(|| producer::send(plugin::now(), What::Pop));
+        contained(|| producer::send(clock::stamp(), What::Pop));
     }
 });
 after!(Mark, |arguments, _| send_text(arguments, Purpose::Mark, None));
 after!(Start, |arguments, range| send_text(arguments, Purpose::Later, Some(What::Start(range))));
 after!(Stop, |arguments, _| contained(|| producer::send(
-    plugin::now(),
+    clock::stamp(),
     What::Stop(arguments.word(0))
 )));
 after!(NameThread, |arguments, _| send_text(arguments, Purpose::ThreadName, None));
