@@ -1,4 +1,4 @@
-//! Compresses chunks, on the caller's thread or on one of its own.
+//! Compresses chunks, on the caller's thread or on threads of their own.
 
 use std::ops::Range;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -85,35 +85,45 @@ impl Deflater {
     }
 }
 
-/// A thread that compresses chunks and returns them in order.
-pub(crate) struct DeflateThread {
-    raw: Sender<RawChunk>,
-    packed: Receiver<Chunk>,
-    under_way: usize,
+/// Threads that compress chunks in turn, and so return them in order.
+pub(crate) struct DeflateThreads {
+    threads: Vec<(Sender<RawChunk>, Receiver<Chunk>)>,
+    sent: usize,
+    received: usize,
 }
 
-impl DeflateThread {
+impl DeflateThreads {
+    /// More than this many would wait for the one that encodes.
+    const MOST: usize = 3;
+
     /// `None` if the system has no thread to give.
     pub(crate) fn start() -> Option<Self> {
-        let ((raw, to_pack), (done, packed)) = (channel(), channel());
-        let work = move || {
-            let mut deflater = Deflater::new();
-            to_pack.iter().try_for_each(|raw| done.send(deflater.pack(&raw)))
+        let start = |_| {
+            let ((raw, to_pack), (done, packed)) = (channel(), channel());
+            let work = move || {
+                let mut deflater = Deflater::new();
+                to_pack.iter().try_for_each(|raw| done.send(deflater.pack(&raw)))
+            };
+            std::thread::Builder::new().name("roctap-deflate".into()).spawn(work).ok()?;
+            Some((raw, packed))
         };
-        std::thread::Builder::new().name("roctap-deflate".into()).spawn(work).ok()?;
-        Some(Self { raw, packed, under_way: 0 })
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = (0..cores.min(Self::MOST)).map(start).collect::<Option<_>>()?;
+        Some(Self { threads, sent: 0, received: 0 })
     }
 
     pub(crate) fn send(&mut self, raw: RawChunk) {
-        self.raw.send(raw).expect("the thread runs while it is held");
-        self.under_way += 1;
+        let (thread, _) = &self.threads[self.sent % self.threads.len()];
+        thread.send(raw).expect("the thread runs while it is held");
+        self.sent += 1;
     }
 
     /// Waits for the oldest chunk, if more than `backlog` are under way.
     pub(crate) fn receive(&mut self, backlog: usize) -> Option<Chunk> {
-        (self.under_way > backlog).then(|| {
-            self.under_way -= 1;
-            self.packed.recv().expect("the thread runs while it is held")
+        (self.sent - self.received > backlog).then(|| {
+            let (_, thread) = &self.threads[self.received % self.threads.len()];
+            self.received += 1;
+            thread.recv().expect("the thread runs while it is held")
         })
     }
 }

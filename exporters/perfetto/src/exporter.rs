@@ -4,7 +4,7 @@ use roctap_protos::Marker;
 use roctap_protos::marker::Kind;
 use roctap_timeline::{Event, Name, Notice, Process, Sink, Timestamp};
 
-use crate::deflate::{DeflateThread, Deflater};
+use crate::deflate::{DeflateThreads, Deflater};
 use crate::draw::Canvas;
 
 /// Uncompressed. Perfetto asks for compressed packets below 512 KB.
@@ -14,8 +14,8 @@ const LIVE_FLUSH_NANOS: u64 = 120_000_000;
 /// How late a kernel's end may be reported and still count in time.
 const LIVE_LATENESS_NANOS: u64 = 50_000_000;
 
-/// The chunks that may wait for the thread that compresses them.
-const BACKLOG: usize = 4;
+/// The chunks that may wait for the threads that compress them.
+const BACKLOG: usize = 8;
 
 /// Whole packets.
 #[derive(Debug)]
@@ -51,8 +51,8 @@ impl Destination for Vec<u8> {
 /// How a process is exported.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Settings {
-    /// Whether events come as they happen, and must reach the file soon. If not, a second thread
-    /// compresses, and nothing is written after a chunk that the destination refused.
+    /// Whether events come as they happen, and must reach the file soon. If not, other threads
+    /// compress, and nothing is written after a chunk that the destination refused.
     pub live: bool,
     /// Added to the process's and threads' ids; see [`crate::Pids`].
     pub id_offset: u32,
@@ -75,7 +75,7 @@ pub struct PerfettoExporter<D> {
     canvas: Canvas,
     deflater: Deflater,
     /// Started by the first full chunk, unless live.
-    deflate_thread: Option<DeflateThread>,
+    deflate_threads: Option<DeflateThreads>,
     /// Whether the segment's first packets are written or under way.
     begun: bool,
     /// Whether any chunk of the segment has been accepted.
@@ -98,7 +98,7 @@ impl<D: Destination> PerfettoExporter<D> {
             process: process.clone(),
             canvas: Canvas::new(process, settings.id_offset),
             deflater: Deflater::new(),
-            deflate_thread: None,
+            deflate_threads: None,
             begun: false,
             segment_exists: false,
             now: Timestamp::default(),
@@ -177,9 +177,9 @@ impl<D: Destination> PerfettoExporter<D> {
     fn hand_over(&mut self, backlog: usize) -> bool {
         let events = std::mem::take(&mut self.canvas.events);
         let raw = self.canvas.stream.take_chunk(events);
-        let accepted = if let Some(thread) = &mut self.deflate_thread {
-            thread.send(raw);
-            while let Some(chunk) = self.deflate_thread.as_mut().and_then(|it| it.receive(backlog))
+        let accepted = if let Some(threads) = &mut self.deflate_threads {
+            threads.send(raw);
+            while let Some(chunk) = self.deflate_threads.as_mut().and_then(|it| it.receive(backlog))
             {
                 self.write(chunk);
             }
@@ -202,8 +202,8 @@ impl<D: Destination> PerfettoExporter<D> {
 
     #[cold]
     fn flush(&mut self) {
-        if !self.live && self.deflate_thread.is_none() {
-            self.deflate_thread = DeflateThread::start();
+        if !self.live && self.deflate_threads.is_none() {
+            self.deflate_threads = DeflateThreads::start();
         }
         let last_of_segment = self.destination.segment_is_full();
         if last_of_segment {

@@ -11,7 +11,7 @@ use crate::table::{Goal, alone, beside};
 
 const ROCTAP: Tool<'_> = Tool::Roctap("--hip-trace");
 /// Noise only adds, so a time per operation is the least of this many runs.
-const RUNS: usize = 7;
+const RUNS: usize = 11;
 
 /// The tools take turns, so that a slow minute of the machine does not fall on one of them.
 fn per_operation<const N: usize>(sdk: &Sdk, tools: [Tool<'_>; N], script: &str) -> [f64; N] {

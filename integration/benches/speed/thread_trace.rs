@@ -108,7 +108,7 @@ fn decoder_alone(decoder: &Decoder, folder: &Path) -> Cost {
             assert_eq!(status, 0);
         }
     };
-    best(3, || measure::of(&mut decode))
+    best(7, || measure::of(&mut decode))
 }
 
 pub(crate) fn beside_the_decoder() {
@@ -141,7 +141,7 @@ fn compare(trace: &str, decoder: &Decoder, folder: &Path) {
         events = exporter.finish().1.written;
         assert_eq!(events, loaded.summary().events, "every event is in the trace");
     };
-    let ours = best(3, || measure::of(&mut convert));
+    let ours = best(7, || measure::of(&mut convert));
     let theirs = decoder_alone(decoder, folder);
     let row = |measure: &str, nanos: fn(Cost) -> f64, goal: Goal| {
         let [ours, theirs] = [ours, theirs].map(|cost| nanos(cost) / events as f64);

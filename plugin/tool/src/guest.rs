@@ -31,7 +31,7 @@ pub(crate) fn report_panics_briefly() {
 }
 
 /// Runs code that C has called. A panic ends tracing, not the job.
-#[inline(always)]
+#[inline]
 pub(crate) fn contained<T: Default>(body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|_| {
         crate::gate::end();

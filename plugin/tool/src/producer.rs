@@ -1,5 +1,8 @@
 //! A thread's end of its channel. In the steady state nothing here locks, allocates or enters the
 //! kernel, and nothing is shared with another of the program's threads.
+//!
+//! Only the cold paths can panic, and they are [`contained`] here: catching around every call would
+//! cost a tenth of it.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
@@ -84,7 +87,7 @@ static THREAD_END: OnceLock<libc::pthread_key_t> = OnceLock::new();
 #[inline(always)]
 pub(crate) fn with<T>(body: impl FnOnce(&Producer) -> T) -> Option<T> {
     let current = CURRENT.get();
-    let current = if current.is_null() { enlist()? } else { current };
+    let current = if current.is_null() { contained(enlist)? } else { current };
     // SAFETY: only this thread frees its producer, after clearing the pointer.
     Some(body(unsafe { &*current }))
 }
@@ -155,7 +158,7 @@ impl Producer {
     #[inline(always)]
     pub(crate) fn enter_call(&self, site: Site, stream: u64) -> u64 {
         self.send_open_call();
-        let serial = self.calls.get() + 1;
+        let serial = self.calls.get().wrapping_add(1);
         self.calls.set(serial);
         fence(Ordering::Release);
         self.watch.site.store(site.0, Ordering::Relaxed);
@@ -251,7 +254,7 @@ impl Producer {
             .try_borrow()
             .is_ok_and(|sender| matches!(sender.try_send(record), Err(TrySendError::Full(_))));
         if full {
-            self.put_when_full(record);
+            contained(|| self.put_when_full(record));
         }
     }
 

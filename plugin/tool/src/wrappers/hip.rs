@@ -75,17 +75,15 @@ impl Hooks for Traced {
     #[inline(always)]
     fn enter(tag: u32, arguments: &Arguments) -> u64 {
         let tag = Tag(tag);
-        contained(|| {
-            producer::with(|producer| producer.enter_call(tag.site(), tag.stream(arguments)))
-        })
-        .unwrap_or(0)
+        producer::with(|producer| producer.enter_call(tag.site(), tag.stream(arguments)))
+            .unwrap_or(0)
     }
 
     #[inline(always)]
     fn exit(tag: u32, serial: u64, _: &Arguments, result: u64) {
         let result = if tag & Tag::RETURNS_STATUS != 0 { result as i32 } else { 0 };
         if serial != 0 {
-            contained(|| producer::with(|producer| producer.exit_call(serial, result)));
+            producer::with(|producer| producer.exit_call(serial, result));
         }
     }
 }

@@ -24,16 +24,14 @@ fn level_bit(level: u32) -> u64 {
 }
 
 /// Sends the function's first argument as text, and then `user` if there is one.
-#[inline]
+#[inline(always)]
 fn send_text(arguments: &Arguments, purpose: Purpose, user: Option<What>) {
-    contained(|| {
-        // SAFETY: each function that this is used for takes a C string, or null, first.
-        let text = unsafe { roctap_sdk::c_bytes(arguments.word(0) as *const _, LONGEST_TEXT) };
-        producer::with(|producer| {
-            let time = clock::stamp();
-            producer.send_text(time, text, purpose);
-            user.map(|what| producer.send(time, what))
-        })
+    // SAFETY: each function that this is used for takes a C string, or null, first.
+    let text = unsafe { roctap_sdk::c_bytes(arguments.word(0) as *const _, LONGEST_TEXT) };
+    producer::with(|producer| {
+        let time = clock::stamp();
+        producer.send_text(time, text, purpose);
+        user.map(|what| producer.send(time, what))
     });
 }
 
@@ -47,7 +45,7 @@ macro_rules! after {
 
             fn enter(_: u32, _: &Arguments) {}
 
-            #[inline]
+            #[inline(always)]
             fn exit(_: u32, (): (), $arguments: &Arguments, $result: u64) {
                 $body;
             }
@@ -71,7 +69,7 @@ after!(Pop, |_, _| {
     let (depth, skipped) = PUSHES.get();
     PUSHES.set((depth.saturating_sub(1), skipped));
     if depth.checked_sub(1).map_or_else(gate::is_open, |level| skipped & level_bit(level) == 0) {
-        contained(|| producer::send(clock::stamp(), What::Pop));
+        producer::send(clock::stamp(), What::Pop);
     }
 });
 after!(Mark, |arguments, _| send_text(arguments, Purpose::Mark, None));
