@@ -58,8 +58,13 @@ impl std::ops::Deref for Location {
 impl PartialEq for Location {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
+        #[cold]
+        #[inline(never)]
+        fn are_alike(one: &Place, other: &Place) -> bool {
+            one == other
+        }
         Arc::ptr_eq(&self.place, &other.place)
-            || (self.hash == other.hash && self.place == other.place)
+            || (self.hash == other.hash && are_alike(self, other))
     }
 }
 
