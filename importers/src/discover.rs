@@ -114,7 +114,13 @@ fn in_folder(folder: &Path) -> Result<Vec<Found>, Error> {
         .into_iter()
         .filter_entry(|entry| !is_archive_data(entry))
     {
-        let entry = entry.map_err(|error| Error::file(folder, error))?;
+        let entry = entry.map_err(|error| {
+            let path = error.path().unwrap_or(folder).to_owned();
+            Error::file(
+                &path,
+                error.io_error().map_or_else(|| error.to_string(), ToString::to_string),
+            )
+        })?;
         if entry.path().is_file()
             && let Content::Events(file) = recognise(entry.path())?
         {
@@ -154,10 +160,10 @@ fn recognise(path: &Path) -> Result<Content, Error> {
         return Ok(rocpd::first_pid(path)?.map_or(Content::Other, events));
     }
     match perfetto::recognise(head) {
-        Some(Writer::Roctap { part }) => {
+        Some(Writer::Roctap { part, pid }) => {
             return Ok(Content::Events(Found {
                 part: Some(part),
-                ..found(Format::Perfetto, None)
+                ..found(Format::Perfetto, Some(pid))
             }));
         }
         Some(Writer::Other { pid }) => return Ok(Content::Events(found(Format::Perfetto, pid))),
@@ -244,5 +250,6 @@ fn recording(prefix: &str, files: &[&Found]) -> Recording {
         Some(label) => label.into(),
         None => archive.unwrap_or(path).file_prefix().unwrap_or_default().to_string_lossy().into(),
     };
-    Recording { format: *format, paths, label, thread_traces: Vec::new() }
+    let own_pids = files.iter().filter_map(|file| file.part.and(file.pid)).collect();
+    Recording { format: *format, paths, label, own_pids, thread_traces: Vec::new() }
 }

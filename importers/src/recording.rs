@@ -24,6 +24,8 @@ pub struct Recording {
     pub(crate) paths: Vec<PathBuf>,
     /// What its file names begin with, such as `1234` for `1234_kernel_trace.csv`.
     pub(crate) label: String,
+    /// For roctap's own traces, the process that each file begins with.
+    pub(crate) own_pids: Vec<u32>,
     pub(crate) thread_traces: Vec<thread_trace::Run>,
 }
 
@@ -55,10 +57,20 @@ impl Recording {
             Format::Rocpd => rocpd::load(path, progress)?,
             Format::ThreadTrace => vec![thread_trace::empty_process(path)?],
         };
-        let named =
-            processes.iter().position(|loaded| Ok(loaded.process().pid) == self.label.parse());
         for run in &self.thread_traces {
-            thread_trace::load(run, &mut processes[named.unwrap_or(0)])?;
+            let is_own = !self.own_pids.is_empty();
+            let pid = if is_own { run.own_pid() } else { self.label.parse().ok() };
+            let mut owners =
+                (0..processes.len()).filter(|&nth| Some(processes[nth].process().pid) == pid);
+            let owner = match (owners.next(), owners.next()) {
+                // Runs in containers can share an id, and waves under another's kernels would mislead.
+                (Some(_), Some(_)) if is_own => {
+                    processes.push(thread_trace::empty_process(path)?);
+                    processes.len() - 1
+                }
+                (first, _) => first.unwrap_or(0),
+            };
+            thread_trace::load(run, &mut processes[owner])?;
         }
         for loaded in &mut processes {
             let process = loaded.process_mut();

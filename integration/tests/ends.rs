@@ -41,6 +41,19 @@ fn a_killed_job_shows_what_it_was_stuck_in() {
             );
             assert_eq!(column(&kernels), [10]);
             assert!(!is_whole(folder));
+            let [hung] = numbers(
+                &trace(folder),
+                [
+                    "select trace_end() - ts from slice where name = 'hipStreamSynchronize' and dur = -1",
+                ],
+            );
+            assert!(hung >= 250_000_000, "{hung}");
+            succeed(roctap(folder).args(["convert", "-d", "copy", "roctap-out"]));
+            assert!(
+                succeed(roctap(folder).args(["stats", "copy"]))
+                    .stdout
+                    .contains("lacks its beginning or its end")
+            );
             let stats = succeed(roctap(folder).args(["stats", "roctap-out"])).stdout;
             assert!(
                 stats.contains("unfinished: stuck")

@@ -23,7 +23,11 @@ fn the_python_module_makes_ranges_and_is_harmless_without_roctap() {
     const TRACEPARENT: &str = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
     let folder = tempfile::tempdir().unwrap();
     let program = format!(
-        "import roctap\n@roctap.range('twice')\ndef f(): print('ran')\nwith roctap.range('batch', ['{TRACEPARENT}']): f(); f()"
+        "import roctap\n@roctap.range('twice')\ndef f(): print('ran')\nwith roctap.range('batch', ['{TRACEPARENT}']): f(); f()
+with roctap.range(3): pass
+async def later(): pass
+try: roctap.range('refused')(later)
+except TypeError: print('refused')"
     );
     let exports = succeed(roctap(folder.path()).arg("env")).stdout;
     for (exports, roctx) in
@@ -35,7 +39,7 @@ fn the_python_module_makes_ranges_and_is_harmless_without_roctap() {
             .envs(roctx);
         assert_eq!(
             succeed(python.env("PYTHONPATH", workspace().join("python"))).stdout,
-            "ran\nran\n"
+            "ran\nran\nrefused\n"
         );
     }
     let [names, contexts] = query(
@@ -47,6 +51,6 @@ fn the_python_module_makes_ranges_and_is_harmless_without_roctap() {
     );
     assert_eq!(
         json!([column(&names), column(&contexts)]),
-        json!([["batch", "twice", "twice"], [TRACEPARENT]])
+        json!([["batch", "twice", "twice", "3"], [TRACEPARENT]])
     );
 }

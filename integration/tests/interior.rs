@@ -429,3 +429,28 @@ fn amds_sdk_without_a_gpu_says_why_it_cannot_sample_and_traces_on() {
     assert!(line.contains("/dev/kfd") && line.ends_with("tracing goes on"), "{line}");
     assert_eq!(numbers(&run.trace(), [SAMPLES, KERNELS]), [0, 2]);
 }
+
+#[test]
+fn a_run_counts_once_however_it_was_decoded_and_converted() {
+    let Some(decoder) = decoder("counting a run once") else { return };
+    for live_decoder in [Some(decoder.as_path()), None] {
+        let run =
+            demo(&["--att", "--kernel-include-regex", "attention", "-o", "named"], live_decoder);
+        let execute = |arguments: &[&str]| {
+            let mut command = roctap(run.folder.path());
+            succeed(command.env("ROCTAP_ATT_LIBRARY_PATH", &decoder).args(arguments)).stdout
+        };
+        let sums = |input: &str| {
+            let stats: Value = execute(&["stats", "--json", input]).parse().unwrap();
+            let count = stats["processes"].as_array().unwrap().len();
+            (count, stats["kernels"].clone(), stats["stalls"].clone())
+        };
+        let before = sums("roctap-out");
+        assert!(before.0 == 1 && before.2[0].is_object());
+        if live_decoder.is_some() {
+            assert_eq!(sums("roctap-out/named.pftrace"), before);
+        }
+        execute(&["convert", "roctap-out"]);
+        assert_eq!(sums("roctap-out"), before);
+    }
+}

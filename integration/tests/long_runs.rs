@@ -101,6 +101,9 @@ fn keep_holds_the_newest_and_deletes_only_its_own() {
         assert!(
             files.iter().all(|file| file.metadata().unwrap().permissions().mode() & 0o007 == 0)
         );
+        assert!(
+            succeed(roctap(folder).arg("stats")).stderr.contains("the segment before it is not")
+        );
         let [.., newest, earlier] = &files[..] else { panic!("{files:?}") };
         assert_eq!(numbers(earlier, ["select count(*) from slice where name = 'earlier'"]), [1]);
         assert_eq!(numbers(newest, ["select count(*) from slice where name = 'last'"]), [1]);

@@ -306,6 +306,7 @@ pub mod counter_descriptor {
     )]
     #[repr(i32)]
     pub enum Unit {
+        TimeNs = 1,
         Count = 2,
         SizeBytes = 3,
     }
@@ -316,6 +317,7 @@ pub mod counter_descriptor {
         /// (if the ProtoBuf definition does not change) and safe for programmatic use.
         pub fn as_str_name(&self) -> &'static str {
             match self {
+                Self::TimeNs => "TIME_NS",
                 Self::Count => "COUNT",
                 Self::SizeBytes => "SIZE_BYTES",
             }
@@ -323,6 +325,7 @@ pub mod counter_descriptor {
         /// Creates an enum from field names used in the ProtoBuf definition.
         pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
             match value {
+                "TIME_NS" => Some(Self::TimeNs),
                 "COUNT" => Some(Self::Count),
                 "SIZE_BYTES" => Some(Self::SizeBytes),
                 _ => None,

@@ -16,10 +16,14 @@ tool after that, so torch.profiler would see no GPU work.
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import inspect
+from collections.abc import Callable, Iterable
+from typing import ParamSpec, TypeVar
 
 __all__ = ["range"]
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 @functools.cache
@@ -44,24 +48,45 @@ def _inject() -> Callable[[dict[str, str]], None]:
     return TraceContextTextMapPropagator().inject
 
 
-@contextmanager
-def range(name: str, traceparents: Iterable[str] | None = None) -> Iterator[None]:
+class range:
     """A range whose GPU work joins the current span's trace.
 
     For a batch, pass its requests' `traceparents` instead. A range belongs to its
     thread, so do not `await` inside one.
     """
-    roctx = _roctx()
-    if roctx is None:
-        yield
-        return
-    if traceparents is None:
-        carrier: dict[str, str] = {}
-        _inject()(carrier)
-        traceparents = [carrier["traceparent"]] if carrier else []
-    push, pop = roctx
-    push(" ".join([name, *traceparents]).encode(errors="replace"))
-    try:
-        yield
-    finally:
-        pop()
+
+    def __init__(self, name: str, traceparents: Iterable[str] | None = None) -> None:
+        self._name = name
+        self._traceparents = None if traceparents is None else list(traceparents)
+
+    def __enter__(self) -> None:
+        if roctx := _roctx():
+            traceparents = self._traceparents
+            if traceparents is None:
+                carrier: dict[str, str] = {}
+                _inject()(carrier)
+                traceparents = [carrier["traceparent"]] if carrier else []
+            text = " ".join(map(str, [self._name, *traceparents]))
+            roctx[0](text.encode(errors="replace"))
+
+    def __exit__(self, *_exception: object) -> None:
+        if roctx := _roctx():
+            roctx[1]()
+
+    def __call__(self, function: Callable[_P, _R]) -> Callable[_P, _R]:
+        if (
+            inspect.iscoroutinefunction(function)
+            or inspect.isgeneratorfunction(function)
+            or inspect.isasyncgenfunction(function)
+        ):
+            raise TypeError(
+                "roctap.range would end before this function's body runs; "
+                "use `with roctap.range(...)` inside it"
+            )
+
+        @functools.wraps(function)
+        def inside_range(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+            with self:
+                return function(*args, **kwargs)
+
+        return inside_range

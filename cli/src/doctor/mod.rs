@@ -60,6 +60,12 @@ impl Doctor {
         report(settings::collector())?;
         if let Some(hip) = runtimes.first().filter(|_| self.gpu) {
             report(self_test::check(hip))?;
+        } else if self.gpu {
+            report(vec![Finding::fails(
+                "self-test",
+                "not run, for want of a HIP runtime",
+                "install ROCm 7.0 or later",
+            )])?;
         }
         ensure!(failures == 0, "{failures} of the checks failed");
         Ok(())

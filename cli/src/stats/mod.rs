@@ -83,6 +83,9 @@ fn write_text(
         table.write(out, width.into())?;
     }
     match stats.lost_events {
+        0 if stats.is_incomplete() => {
+            writeln!(out, "The trace lacks its beginning or its end, so the sums may be too low.")
+        }
         0 if warnings.is_empty() => writeln!(out, "No loss is recorded."),
         0 => writeln!(out, "The sums may be incomplete: see the warnings."),
         lost => writeln!(out, "{lost} events were lost, so the sums above are too low."),

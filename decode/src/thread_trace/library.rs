@@ -19,7 +19,7 @@ const NAME: &str = "librocprof-trace-decoder.so";
 #[error(
     "thread traces need AMD's {NAME}, {cause}; it comes with ROCm 7.13 and later, or from \
      https://github.com/ROCm/rocprof-trace-decoder; with it, convert the saved .att files: \
-     roctap convert --att-library-path LIBRARY_FOLDER TRACE_FOLDER"
+     roctap convert --att-library-path LIBRARY_FOLDER -d NEW_FOLDER TRACE_FOLDER"
 )]
 pub struct DecoderNotFound {
     cause: String,

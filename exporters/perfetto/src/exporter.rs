@@ -232,6 +232,9 @@ impl<D: Destination> PerfettoExporter<D> {
         if self.begun {
             self.canvas.draw_in_flight(settled);
         }
+        if self.begun && self.live {
+            self.canvas.draw_longest_wait(now);
+        }
         if self.live
             && self.canvas.stream.pending_bytes() > 0
             && now.since(self.last_flush) >= LIVE_FLUSH_NANOS

@@ -7,10 +7,11 @@ mod waves;
 
 use std::path::{Path, PathBuf};
 
-use foldhash::HashSet;
+use foldhash::{HashMap, HashSet};
 use process::Reader;
 use roctap_protos::marker::Kind;
 use roctap_protos::{FORMAT, Packets, ReadError, TracePacket};
+use roctap_timeline::Process;
 
 use crate::input::{Input, Progress, cut_off, for_each_file};
 use crate::{Error, Loaded};
@@ -23,6 +24,7 @@ pub(crate) enum Writer {
     /// With the process and the segment that the file begins with.
     Roctap {
         part: (u64, u32),
+        pid: u32,
     },
     Other {
         pid: Option<u32>,
@@ -34,7 +36,7 @@ pub(crate) fn recognise(head: &[u8]) -> Option<Writer> {
     let packets = std::iter::from_fn(|| packets.next_packet().ok().flatten());
     let packets: Vec<TracePacket> = packets.take(MOST_OPENING_PACKETS).collect();
     if let Some(marker) = packets.first()?.marker() {
-        return Some(Writer::Roctap { part: (marker.process, marker.segment) });
+        return Some(Writer::Roctap { part: (marker.process, marker.segment), pid: marker.pid() });
     }
     let pid =
         packets.iter().find_map(|packet| packet.track_descriptor.as_ref()?.process.as_ref()?.pid);
@@ -50,7 +52,25 @@ pub(crate) fn load(paths: &[PathBuf], progress: Progress<'_>) -> Result<Vec<Load
     for_each_file(paths, progress, |path, progress| traces.read(path, progress))?;
     let last = traces.current.unwrap_or_else(|| Reader::new(&paths[0], None));
     traces.loaded.push(Loaded::new(last.finish())?);
-    Ok(traces.loaded)
+    Ok(without_copies(traces.loaded))
+}
+
+/// A trace that `convert` made of another has a new id, but begins at the same nanosecond. Of such
+/// copies the fullest stays, which is the one with the decoded thread traces.
+fn without_copies(all: Vec<Loaded>) -> Vec<Loaded> {
+    let (mut kept, mut places) = (Vec::<Loaded>::new(), HashMap::default());
+    for loaded in all {
+        let Process { host, boot_id, pid, rank, .. } = loaded.process().clone();
+        let who = (host, boot_id, pid, rank.map(|rank| rank.index));
+        let place =
+            loaded.span().map(|span| *places.entry((who, span.start)).or_insert(kept.len()));
+        match place.and_then(|place| kept.get_mut(place)) {
+            Some(copy) if copy.summary().events < loaded.summary().events => *copy = loaded,
+            Some(_) => {}
+            None => kept.push(loaded),
+        }
+    }
+    kept
 }
 
 #[derive(Default)]

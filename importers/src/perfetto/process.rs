@@ -9,7 +9,7 @@ use roctap_protos::{
     BOOTTIME, ClockSnapshot, Marker, REALTIME, TracePacket, TrackDescriptor, TrackEvent,
 };
 use roctap_timeline::{
-    ClockPair, Frame, Gpu, GpuId, Location, Name, Place, Process, Rank, StreamId, ThreadId,
+    ClockPair, Frame, Gpu, GpuId, Location, Name, Notice, Place, Process, Rank, StreamId, ThreadId,
     Timestamp, UnixNanos, Value, WaveState,
 };
 
@@ -42,6 +42,7 @@ pub(super) struct Reader {
     /// What a merge added to the ids of the process and its threads.
     id_offset: u32,
     latest: u64,
+    is_incomplete: bool,
     counters: HashMap<Name, u32>,
     locations: HashMap<Vec<Name>, u32>,
 }
@@ -74,17 +75,29 @@ impl Reader {
 
     pub(super) fn begin_segment(&mut self, path: &Path, begin: &Marker) {
         self.slices.store.path = path.into();
+        if self.segment.is_none() && begin.segment > 0 {
+            self.lacks_a_part(format!(
+                "{}: the segment before it is not among the inputs",
+                path.display()
+            ));
+        }
         self.segment =
             Some(Segment { process: begin.process, number: begin.segment, state: Kind::Begin });
     }
 
     pub(super) fn cut_off(&mut self, warning: String) {
-        self.slices.store.warnings.push(warning);
+        self.lacks_a_part(warning);
         self.segment = None;
     }
 
+    /// The notice keeps that known in whatever is made of this trace.
+    fn lacks_a_part(&mut self, warning: String) {
+        self.slices.store.warnings.push(warning);
+        self.is_incomplete = true;
+    }
+
     pub(super) fn finish(mut self) -> Store {
-        let mut tracks: Vec<(u64, Track)> = self.tracks.into_iter().collect();
+        let mut tracks: Vec<(u64, Track)> = self.tracks.drain().collect();
         tracks.sort_unstable_by_key(|(uuid, _)| *uuid);
         for (_, track) in tracks {
             for slice in track.open {
@@ -92,14 +105,22 @@ impl Reader {
                     .add(&Slice { end: self.latest, still_open: true, ..slice }, track.owner);
             }
         }
-        let mut store = self.slices.store;
-        let cause = match self.segment.map(|segment| segment.state) {
-            None | Some(Kind::End) => return store,
-            Some(Kind::SegmentEnd) => "the run goes on in a segment that is not among the inputs",
-            Some(_) => "the trace has no end marker; its process was killed or is still running",
+        let cause = match self.segment.as_ref().map(|segment| segment.state) {
+            None | Some(Kind::End) => None,
+            Some(Kind::SegmentEnd) => {
+                Some("the run goes on in a segment that is not among the inputs")
+            }
+            Some(_) => Some(
+                "the trace has no end marker; its process was killed, could not write, or is still running",
+            ),
         };
-        store.warnings.push(format!("{}: {cause}", store.path.display()));
-        store
+        if let Some(cause) = cause {
+            self.lacks_a_part(format!("{}: {cause}", self.slices.store.path.display()));
+        }
+        if self.is_incomplete && self.latest != 0 {
+            self.slices.store.add_notice(self.latest, Notice::INCOMPLETE, 0);
+        }
+        self.slices.store
     }
 
     pub(super) fn packet(&mut self, packet: &TracePacket) {
@@ -244,6 +265,7 @@ impl Reader {
                     .unwrap_or_default();
                 store.add_counter(CounterRow { start: time, end: time, value, name, agent });
             }
+            Some(Type::Counter) => {}
             _ => return,
         }
         self.latest = self.latest.max(time);

@@ -61,6 +61,11 @@ impl Loaded {
         &mut self.summary.warnings
     }
 
+    /// Whether a trace of roctap's has drawn this dispatch's waves already.
+    pub(crate) fn has_waves_of(&self, dispatch_id: u64) -> bool {
+        self.waves.has(dispatch_id)
+    }
+
     /// The kernels with these dispatch ids, but for those that have no times, have a trace already
     /// or share their id.
     pub(crate) fn kernels(

@@ -88,6 +88,10 @@ pub(crate) struct StoredWaves {
 }
 
 impl StoredWaves {
+    pub(crate) fn has(&self, dispatch_id: u64) -> bool {
+        self.tables.dispatches.iter().any(|dispatch| dispatch.dispatch_id == dispatch_id)
+    }
+
     pub(crate) fn play(&self, mut emit: impl FnMut(&Event<'_>)) -> Result<(), Error> {
         let interval = |row: &WaveRow| Interval::new(row.start, row.end.max(row.start));
         let mut rows = self.rows.cursor()?;

@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use roctap_decode::{Capture, Decoder, DecoderNotFound, bare_name};
+use runs::Dispatch;
 pub(crate) use runs::{Run, attach, recognise};
 
 use crate::input::Input;
@@ -31,14 +32,15 @@ pub(crate) fn empty_process(path: &Path) -> Result<Loaded, Error> {
 /// Decodes each dispatch of `run` and adds it to `loaded`. Fails for want of the decoder only if
 /// nothing else is there to show.
 pub(crate) fn load(run: &Run, loaded: &mut Loaded) -> Result<(), Error> {
-    let mut kernels = loaded.kernels(run.dispatches.iter().filter_map(|dispatch| dispatch.id))?;
+    let is_new = |dispatch: &&Dispatch| dispatch.id.is_none_or(|id| !loaded.has_waves_of(id));
+    let dispatches: Vec<&Dispatch> = run.dispatches.iter().filter(is_new).collect();
+    let mut kernels = loaded.kernels(dispatches.iter().filter_map(|dispatch| dispatch.id))?;
     let decoder = Decoder::find(run.options.att_library_path.as_slice());
-    let kernels: Vec<_> =
-        run.dispatches.iter().map(|dispatch| kernels.remove(&dispatch.id?)).collect();
-    let read = read_dispatches(run, &kernels, &decoder);
+    let kernels: Vec<_> = dispatches.iter().map(|dispatch| kernels.remove(&dispatch.id?)).collect();
+    let read = read_dispatches(run, &dispatches, &kernels, &decoder);
     let (mut warnings, mut failures) = (Vec::new(), Vec::new());
     let mut traces: Vec<ThreadTrace> = Vec::new();
-    for (((number, dispatch), kernel), found) in (1..).zip(&run.dispatches).zip(kernels).zip(read) {
+    for (((number, dispatch), kernel), found) in (1..).zip(dispatches).zip(kernels).zip(read) {
         let mut found = match found {
             Ok(found) => found,
             Err(error @ Error::Temporary { .. }) => return Err(error),
@@ -83,6 +85,7 @@ pub(crate) fn load(run: &Run, loaded: &mut Loaded) -> Result<(), Error> {
 /// Reads several at a time. The SDK, too, lets its tools call the decoder from any thread.
 fn read_dispatches(
     run: &Run,
+    dispatches: &[&Dispatch],
     kernels: &[Option<RecordedKernel>],
     decoder: &Result<Decoder, DecoderNotFound>,
 ) -> Vec<Result<Found, Error>> {
@@ -91,7 +94,7 @@ fn read_dispatches(
     let work = || {
         let mut reader = decoder.as_ref().map(|decoder| raw::Reader::new(decoder, run));
         while let index = next.fetch_add(1, Ordering::Relaxed)
-            && let Some(dispatch) = run.dispatches.get(index)
+            && let Some(dispatch) = dispatches.get(index)
         {
             let name = kernels[index].as_ref().map(|kernel| kernel.name.as_str());
             let raw = match &mut reader {
@@ -115,7 +118,7 @@ fn read_dispatches(
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     std::thread::scope(|scope| {
-        for _ in 1..cores.min(MOST_READERS).min(run.dispatches.len()) {
+        for _ in 1..cores.min(MOST_READERS).min(dispatches.len()) {
             // Without a further thread, the others do its share.
             let _ = std::thread::Builder::new().spawn_scoped(scope, work);
         }

@@ -54,11 +54,20 @@ impl Run {
         folder == output || folder.parent() == Some(output)
     }
 
+    /// The process in a prefix of roctap's: `HOST-PID`, perhaps with `-run2`.
+    pub(crate) fn own_pid(&self) -> Option<u32> {
+        let mut words = self.prefix.as_deref()?.rsplit('-');
+        words.find(|word| !word.starts_with("run"))?.parse().ok()
+    }
+
     fn belongs_to(&self, recording: &Recording) -> bool {
         let folder = folder_of(&recording.paths[0]);
         match &self.prefix {
             _ if matches!(recording.format, Format::Hrr | Format::ThreadTrace) => false,
-            Some(prefix) => *prefix == recording.label && folder == self.folder,
+            Some(prefix) => {
+                let is_own = self.own_pid().is_some_and(|pid| recording.own_pids.contains(&pid));
+                (is_own || *prefix == recording.label) && folder == self.folder
+            }
             None => self.dispatches[0].id.is_some() && Self::lies_in(&folder, &self.folder),
         }
     }
@@ -96,6 +105,7 @@ pub(crate) fn attach(
             format: Format::ThreadTrace,
             paths: run.paths().collect(),
             label: label.into(),
+            own_pids: Vec::new(),
             thread_traces: vec![run],
         });
     }

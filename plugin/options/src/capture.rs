@@ -22,7 +22,7 @@ pub enum CaptureError {
     Unreachable(u32, io::Error),
     /// It has no memory file of ours.
     #[error(
-        "process {0} is not waiting for a capture: start it with `roctap run --paused`, and name the process that uses the GPU"
+        "process {0} is not waiting for a capture: start it with `roctap run --paused`, name the process that uses the GPU, and wait until it has begun to"
     )]
     NotListening(u32),
     /// It did not take the request.

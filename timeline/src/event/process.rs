@@ -64,3 +64,12 @@ pub struct Notice {
     /// The events that were lost there; 0 if it reports no loss.
     pub lost_events: u64,
 }
+
+impl Notice {
+    /// From here on, nothing is traced.
+    pub const PAUSED: &str = "tracing paused";
+    /// The end of that.
+    pub const RESUMED: &str = "tracing resumed";
+    /// The source lacks its beginning or its end.
+    pub const INCOMPLETE: &str = "the trace is incomplete";
+}

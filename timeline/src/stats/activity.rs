@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use super::Gap;
-use crate::{Event, Execution, GpuId, Interval, Name, Sink, ThreadId, Timestamp, Work};
+use crate::{Event, Execution, GpuId, Interval, Name, Notice, Sink, ThreadId, Timestamp, Work};
 
 /// How much work waits to be sorted. Work that is later than that takes a second pass.
 pub(super) const WINDOW: usize = if cfg!(test) { 8 } else { 1 << 15 };
@@ -16,6 +16,8 @@ pub struct GpuTime {
     /// Such as "AMD Instinct MI300X".
     pub model: Option<String>,
     first: Option<Timestamp>,
+    /// The gaps in which tracing was paused.
+    unknown_nanos: u64,
     busy: Covered,
     kernels: Covered,
     compute: Covered,
@@ -28,9 +30,10 @@ impl GpuTime {
         self.busy.nanos
     }
 
-    /// With neither.
+    /// With neither, and with tracing on.
     pub fn idle_nanos(&self) -> u64 {
-        self.first.map_or(0, |first| self.busy.until.since(first) - self.busy.nanos)
+        self.first
+            .map_or(0, |first| self.busy.until.since(first) - self.busy.nanos - self.unknown_nanos)
     }
 
     /// With a kernel of RCCL's running.
@@ -103,6 +106,8 @@ pub(super) struct Activity {
     missed: Vec<Ran>,
     gpus: BTreeMap<GpuId, GpuTime>,
     gaps: Vec<Gap>,
+    /// In order.
+    pauses: Vec<Interval>,
 }
 
 impl Activity {
@@ -127,7 +132,10 @@ impl Activity {
         let time = self.gpus.entry(ran.gpu).or_default();
         let idle = Interval { start: time.busy.until, end: ran.interval.start };
         let shortest_kept = self.gaps.get(MOST_GAPS - 1).map_or(0, |gap| gap.interval.nanos());
-        if time.first.is_some() && idle.nanos() > shortest_kept {
+        let pause = self.pauses.get(self.pauses.partition_point(|pause| pause.end < idle.start));
+        if time.first.is_some() && pause.is_some_and(|pause| pause.start < idle.end) {
+            time.unknown_nanos += idle.nanos();
+        } else if time.first.is_some() && idle.nanos() > shortest_kept {
             let place = self.gaps.partition_point(|gap| gap.interval.nanos() >= idle.nanos());
             self.gaps.insert(place, Gap::new(ran.gpu, idle, ran.thread, ran.kernel));
             self.gaps.truncate(MOST_GAPS);
@@ -149,6 +157,12 @@ impl Sink for Activity {
             Event::Gpu(gpu) => {
                 let model = gpu.model.as_ref().or(gpu.architecture.as_ref());
                 self.gpus.entry(gpu.id).or_default().model = model.cloned();
+            }
+            Event::Notice(notice) if notice.text.as_str() == Notice::PAUSED => {
+                self.pauses.push(Interval { start: notice.time, end: Timestamp(u64::MAX) });
+            }
+            Event::Notice(notice) if notice.text.as_str() == Notice::RESUMED => {
+                self.pauses.last_mut().into_iter().for_each(|pause| pause.end = notice.time);
             }
             Event::Executed(execution) if let Some(ran) = Ran::of(execution) => {
                 if ran.interval.start < self.swept_to {

@@ -19,8 +19,8 @@ pub use hot_places::{Heat, HotPlace};
 pub use tally::Tally;
 
 use crate::{
-    Category, ClockPair, Event, Execution, GpuId, Interval, Name, Oddities, Oddity, Process, Sink,
-    Timestamp, Work,
+    Category, ClockPair, Event, Execution, GpuId, Interval, Name, Notice, Oddities, Oddity,
+    Process, Sink, Timestamp, Work,
 };
 use activity::Activity;
 
@@ -103,6 +103,13 @@ pub struct Remarked {
 }
 
 impl Stats {
+    /// Whether a trace lacks its beginning or its end.
+    pub fn is_incomplete(&self) -> bool {
+        self.notices
+            .iter()
+            .any(|(text, _)| text.is_some_and(|text| text.as_str() == Notice::INCOMPLETE))
+    }
+
     /// Adds one process. `play` hands all its events to a sink, and is called up to three times:
     /// reading again is what spares keeping them.
     pub fn add<E>(&mut self, play: impl Fn(&mut dyn Sink) -> Result<(), E>) -> Result<(), E> {
@@ -198,10 +205,14 @@ impl Sink for FirstPass<'_> {
                 self.note(call.category, call.interval, call.oddities);
             }
             Event::RangeEnd { range, end, oddities, .. } => {
-                stats.ranges.entry(&range.name).durations.add(end.since(range.start));
+                if oddities.contains(Oddity::Unfinished) {
+                    self.name_unfinished(&range.name);
+                } else {
+                    stats.ranges.entry(&range.name).durations.add(end.since(range.start));
+                }
                 self.note(Category::MarkerApi, Interval { start: range.start, end }, oddities);
             }
-            Event::RangeDone(range, work) => {
+            Event::RangeDone(range, work) if work.kernels > 0 => {
                 let sums = stats.ranges.entry(&range.name);
                 sums.kernels += work.kernels;
                 sums.kernel_nanos = sums.kernel_nanos.saturating_add(work.kernel_nanos);

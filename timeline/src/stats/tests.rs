@@ -159,3 +159,20 @@ fn endless_names_share_one_sum() {
     assert_eq!(repeated, [(Some("0"), 2), (None, 50)]);
     assert_eq!(stats.lost_events, 2 * (most + 51));
 }
+
+#[test]
+fn a_pause_is_not_idle_time() {
+    let mut stats = Stats::default();
+    add(&mut stats, |sink| {
+        for start in [100, 130, 5000, 5050] {
+            run_kernel(sink, "gemm", Interval::new(start, start + 10));
+        }
+        for (time, text) in [(150, Notice::PAUSED), (4990, Notice::RESUMED)] {
+            let (time, text) = (Timestamp(time), Name::new(text));
+            sink.accept(&Event::Notice(&Notice { time, text, lost_events: 0 }));
+        }
+    });
+    let process = &stats.processes[0];
+    let gaps: Vec<u64> = process.gaps.iter().map(|gap| gap.interval.nanos()).collect();
+    assert_eq!((process.gpus[&GpuId(0)].idle_nanos(), gaps), (60, vec![40, 20]));
+}

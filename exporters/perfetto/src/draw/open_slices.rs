@@ -18,6 +18,9 @@ use crate::tracks::{Key, Place};
 /// an hour-long range does not squeeze the segment into a corner of the screen. No end is so late.
 const LEAD_NANOS: u64 = 2_000_000_000;
 
+/// How often the longest wait is drawn, and from which age on.
+const WAIT_STEP_NANOS: u64 = 250_000_000;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Owner {
     Range(RangeId),
@@ -93,6 +96,8 @@ pub(super) struct OpenSlices {
     ended: Vec<OpenSlice>,
     /// Slices that had to end with the one around them, each with the start of its rest.
     cut_short: HashMap<Owner, OpenSlice>,
+    /// When the longest wait was last looked at, and what was drawn for it.
+    longest_wait: (Timestamp, u64),
 }
 
 impl OpenSlices {
@@ -169,6 +174,21 @@ impl Canvas {
         let arrows = rest.arrows.end..rest.arrows.end;
         self.open_slice(owner, OpenSlice { place, arrows, ..rest });
         self.open.slices.remove(&owner)
+    }
+
+    /// A hung job has no events, so without this its trace would not show for how long it hung.
+    pub(crate) fn draw_longest_wait(&mut self, now: Timestamp) {
+        let (looked, drawn) = self.open.longest_wait;
+        if now.since(looked) < WAIT_STEP_NANOS {
+            return;
+        }
+        let waits = self.open.slices.iter().filter(|(owner, _)| !matches!(owner, Owner::Range(_)));
+        let longest = waits.map(|(_, slice)| now.since(slice.start)).max();
+        let longest = longest.filter(|&nanos| nanos >= WAIT_STEP_NANOS).unwrap_or(0);
+        self.open.longest_wait = (now, longest);
+        if longest != drawn {
+            self.count(&Key::LongestWait, now, longest);
+        }
     }
 
     pub(crate) fn end_chunk(&mut self, accepted: bool) {

@@ -83,7 +83,10 @@ impl<'a> Survey<'a> {
             (Some(at), _) => format!("cut off at byte {at}; all before it is kept"),
             (None, []) => "is empty".into(),
             (None, parts) if parts.iter().all(|part| part.whole) => return Ok(()),
-            (None, _) => "has no end marker; its process was killed or is still running".into(),
+            (None, _) => {
+                "has no end marker; its process was killed, could not write, or is still running"
+                    .into()
+            }
         };
         self.warnings.push(format!("{}: {warning}", path.display()));
         Ok(())

@@ -16,6 +16,7 @@ pub(super) const UNKNOWN_THREAD: ThreadId = ThreadId(0);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Key {
     Notices,
+    LongestWait,
     Thread(ThreadId),
     /// What does not nest with the rest of the thread.
     Overlapping(ThreadId),
@@ -48,9 +49,11 @@ impl Key {
             | Self::Overlapping(_)
             | Self::StartStopRanges(_)
             | Self::Transfers(_) => Section::Host,
-            Self::InFlight(_) | Self::MemoryInUse(_) | Self::Counter(..) | Self::Occupancy(..) => {
-                Section::Counters
-            }
+            Self::LongestWait
+            | Self::InFlight(_)
+            | Self::MemoryInUse(_)
+            | Self::Counter(..)
+            | Self::Occupancy(..) => Section::Counters,
             _ => Section::Gpu,
         }
     }
@@ -65,6 +68,7 @@ impl Key {
     fn explanation(&self) -> Option<&'static str> {
         Some(match self {
             Self::Notices => "Pauses and losses of the trace",
+            Self::LongestWait => "The age of the oldest call or waiting work that has not ended",
             Self::Overlapping(_) => "Slices that cross another of the thread",
             Self::GpuRanges(..) => "Each ROCTx range, over the work that it launched on this GPU",
             Self::Waiting(_) => "The oldest work of a stream on which nothing finished for 100 ms",
@@ -135,6 +139,7 @@ impl Tracks {
                 descriptor.counter = counter(Some(Unit::Count))
             }
             Key::MemoryInUse(_) => descriptor.counter = counter(Some(Unit::SizeBytes)),
+            Key::LongestWait => descriptor.counter = counter(Some(Unit::TimeNs)),
             Key::Counter(..) => descriptor.counter = counter(None),
             _ => {}
         }
@@ -148,6 +153,7 @@ impl Tracks {
         let on = |gpu: Option<GpuId>| gpu.map(Key::Gpu);
         match *key {
             Key::Notices => (None, 0, "roctap".into()),
+            Key::LongestWait => (None, 0, "Longest wait".into()),
             Key::Thread(_) => (None, 0, "Unknown thread".into()),
             Key::Overlapping(thread) => (Some(Key::Thread(thread)), 0, "Overlapping".into()),
             Key::StartStopRanges(thread) => {

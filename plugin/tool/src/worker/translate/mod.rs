@@ -186,7 +186,7 @@ impl Translator {
 
     pub(super) fn note_gate(&mut self, open: bool) {
         if self.timeline.sink().is_open() {
-            self.notice(if open { "tracing resumed" } else { "tracing paused" });
+            self.notice(if open { Notice::RESUMED } else { Notice::PAUSED });
         }
     }
 
