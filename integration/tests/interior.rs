@@ -142,6 +142,15 @@ fn every_sample_is_counted_and_joins_its_kernel() {
 }
 
 #[test]
+fn a_long_kernel_keeps_its_samples_while_other_threads_launch_at_exit() {
+    let script = "stream kernel=slow duration=300000 launch \
+        background=1 stream kernel=fast duration=5 repeat launch sync end end sleep=30";
+    let run = run(EVERY_100_MICROS, script);
+    let [valid, _, _, invalid] = run.sample_accounts();
+    assert_eq!([valid + invalid], numbers(&run.trace(), [SAMPLES_DUE]).map(|due| due * WAVES));
+}
+
+#[test]
 fn a_span_has_all_its_kernels_samples() {
     let flags = format!("{EVERY_100_MICROS} -f otlp-json --otlp-detail all");
     let run = run(&flags, "duration=400 repeat=1000 launch end sync");

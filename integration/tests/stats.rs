@@ -128,7 +128,7 @@ fn a_cut_trace_is_not_called_whole_and_a_missing_one_is_an_error() {
     fs::write(folder.path().join("cut.pftrace"), &whole[..whole.len() - 3]).unwrap();
     let cut = stats("cut.pftrace");
     assert!(cut.status.success() && cut.stderr.contains("cut.pftrace"), "{cut:?}");
-    assert!(cut.stdout.contains("may be incomplete"), "{cut:?}");
+    assert!(cut.stdout.contains("lacks its beginning or its end"), "{cut:?}");
 
     let missing = stats("missing.pftrace");
     assert!(!missing.status.success() && missing.stderr.contains("missing.pftrace"), "{missing:?}");

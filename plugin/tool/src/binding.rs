@@ -141,7 +141,8 @@ impl Binding {
     /// Starts and stops contexts.
     pub(crate) fn run(&self, running: Running) {
         let Some(contexts) = self.contexts.get().filter(|_| !self.is_finalized()) else { return };
-        let running = if self.is_exiting() { Running::default() } else { running };
+        let running =
+            if self.exiting.load(Ordering::SeqCst) { Running::default() } else { running };
         for (context, active) in [
             (contexts.allocations, running.allocations),
             (contexts.work, running.work),
@@ -212,8 +213,8 @@ impl Binding {
         self.exiting.store(true, Ordering::SeqCst);
     }
 
-    pub(crate) fn is_exiting(&self) -> bool {
-        self.exiting.load(Ordering::SeqCst)
+    pub(crate) fn is_sampling(&self) -> bool {
+        self.contexts.get().is_some_and(|contexts| contexts.samples.is_some())
     }
 
     pub(crate) fn set_finalized(&self) {

@@ -61,7 +61,7 @@ pub(crate) fn begin_launch() {
 fn wait_for_the_sdk() {
     end_launch();
     let since = Instant::now();
-    let is_finalizing = |binding: &Binding| binding.is_exiting() && !binding.sdk.is_finalized();
+    let is_finalizing = |binding: &Binding| binding.is_sampling() && !binding.sdk.is_finalized();
     while !EXITS.get() && plugin::bindings().any(is_finalizing) && since.elapsed() < LONGEST_HOLD {
         std::thread::sleep(Duration::from_millis(1));
     }
@@ -81,15 +81,20 @@ pub(crate) fn after_fork() {
     }
 }
 
-fn stop_launches(binding: &Binding) {
+/// Once it samples, the SDK handles every kernel whether or not a context runs.
+fn hold_launches() {
+    EXITS.set(true);
+    HOLDING.store(true, Ordering::SeqCst);
+    await_launches();
+}
+
+fn stop_tracing_launches(binding: &Binding) {
     binding.set_exiting();
     gate::apply();
-    // Once it samples, the SDK handles every kernel whether or not a context runs.
-    EXITS.set(true);
-    HOLDING.store(
-        binding.contexts.get().is_some_and(|contexts| contexts.samples.is_some()),
-        Ordering::SeqCst,
-    );
+    await_launches();
+}
+
+fn await_launches() {
     let (begun, since) =
         (LAUNCHES.each_ref().map(|it| it.begun.load(Ordering::SeqCst)), Instant::now());
     for (launches, begun) in LAUNCHES.iter().zip(begun) {
@@ -117,8 +122,11 @@ pub(crate) unsafe fn precede_the_sdk(binding: &'static Binding, finalizer: *cons
         let (binding, finalizer) = unsafe { *data.cast::<(&Binding, Finalizer)>() };
         if !gate::holds(Condition::Ended) && !binding.is_finalized() {
             contained(|| {
+                if binding.is_sampling() {
+                    hold_launches();
+                }
                 interior::await_kernels();
-                stop_launches(binding);
+                stop_tracing_launches(binding);
                 // SAFETY: the SDK's own handler has not run, and `exit` is no callback of its.
                 unsafe { interior::finalize_before_libraries(binding, finalizer) };
             });
