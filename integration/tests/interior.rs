@@ -459,7 +459,37 @@ fn a_run_counts_once_however_it_was_decoded_and_converted() {
         if live_decoder.is_some() {
             assert_eq!(sums("roctap-out/named.pftrace"), before);
         }
+        let kernels = |name: &str| numbers(&run.folder.path().join(name), [KERNELS]);
+        let launched = kernels("roctap-out/named.pftrace");
         execute(&["convert", "roctap-out"]);
         assert_eq!(sums("roctap-out"), before);
+        execute(&["merge", "roctap-out", "-o", "merged.pftrace"]);
+        assert_eq!((sums("merged.pftrace"), kernels("merged.pftrace")), (before, launched));
+    }
+}
+
+#[test]
+fn a_merge_takes_a_copy_for_its_source_only_if_both_are_complete() {
+    let run = demo(&["-o", "source"], None);
+    let folder = run.folder.path();
+    let execute = |arguments: &str| succeed(roctap(folder).args(arguments.split(' ')));
+    let cut = |whole: &str, half: &str| {
+        let bytes = std::fs::read(folder.join(whole)).unwrap();
+        std::fs::write(folder.join(half), &bytes[..bytes.len() / 2]).unwrap();
+    };
+    let source = "roctap-out/source.pftrace";
+    cut(source, "cut-source.pftrace");
+    execute(&format!("convert {source} -d . -o copy"));
+    execute("convert copy.pftrace -d . -o second");
+    execute("convert cut-source.pftrace -d . -o of-cut");
+    cut("copy.pftrace", "cut-copy.pftrace");
+    let kernels = |name: &str| numbers(&folder.join(name), [KERNELS])[0];
+
+    let said = execute(&format!("merge {source} copy.pftrace second.pftrace -o once.pftrace"));
+    assert_eq!(kernels("once.pftrace"), kernels(source));
+    assert!(said.stderr.contains("source.pftrace: the same run as "), "{}", said.stderr);
+    for partial in ["cut-copy", "of-cut"] {
+        execute(&format!("merge {source} {partial}.pftrace -o with-{partial}.pftrace"));
+        assert!(kernels(&format!("with-{partial}.pftrace")) >= kernels(source), "{partial}");
     }
 }

@@ -18,7 +18,7 @@ fn load(path: &Path) -> Vec<Loaded> {
 /// A line for an event, with all that a trace holds of it.
 fn describe(event: &Event<'_>) -> Option<String> {
     Some(match *event {
-        Event::Process(process) => format!("{process:?}"),
+        Event::Process(process) => format!("{:?}", Process { copy_of: None, ..process.clone() }),
         Event::Call(call) | Event::CallEnd(call) => {
             let Call {
                 category,

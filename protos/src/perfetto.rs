@@ -58,6 +58,9 @@ pub struct Marker {
     pub simulated: ::core::option::Option<bool>,
     #[prost(bool, optional, tag = "13")]
     pub traces_calls: ::core::option::Option<bool>,
+    /// The `process` of the complete trace that this one was converted from.
+    #[prost(fixed64, optional, tag = "14")]
+    pub copy_of: ::core::option::Option<u64>,
 }
 /// Nested message and enum types in `Marker`.
 pub mod marker {

@@ -146,6 +146,7 @@ impl<D: Destination> PerfettoExporter<D> {
                 job: process.job.clone(),
                 simulated: Some(process.simulated),
                 traces_calls: Some(process.traces_calls),
+                copy_of: process.copy_of,
                 ..self.canvas.stream.marker(Kind::Begin)
             };
             self.canvas.stream.put_plain(&marker.into());

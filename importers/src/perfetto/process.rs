@@ -60,6 +60,7 @@ impl Reader {
                 job: begin.job.clone(),
                 simulated: begin.simulated(),
                 traces_calls: begin.traces_calls(),
+                copy_of: Some(begin.copy_of.unwrap_or(begin.process)),
             };
         }
         Self { slices: Slices::new(store, begin.is_some()), ..Self::default() }
@@ -93,6 +94,7 @@ impl Reader {
     /// The notice keeps that known in whatever is made of this trace.
     fn lacks_a_part(&mut self, warning: String) {
         self.slices.store.warnings.push(warning);
+        self.slices.store.setting.process.copy_of = None;
         self.is_incomplete = true;
     }
 

@@ -21,6 +21,8 @@ pub struct Process {
     pub simulated: bool,
     /// Whether calls are traced, so that work without one is odd.
     pub traces_calls: bool,
+    /// Its id in the complete trace that it was read from; in the first, if that was a copy too.
+    pub copy_of: Option<u64>,
 }
 
 impl Process {

@@ -2,6 +2,7 @@
 //! snapshots, to align hosts, and process and thread ids, to keep equal ones apart. PC samples name
 //! their process, and so follow a changed id.
 
+mod copies;
 mod survey;
 
 use std::fs::File;
@@ -181,10 +182,12 @@ pub fn merge(paths: &[PathBuf], out: &mut impl Write) -> Result<MergeReport, Mer
         same
     });
 
+    let mut processes: Vec<&[Part<'_>]> =
+        parts.chunk_by(|a, b| a.begin.process == b.begin.process).collect();
+    copies::keep_one_of_each(&mut processes, &mut warnings);
+
     // Processes of one boot share a clock exactly, whatever the wall clock did between them.
     let mut boot_epochs: HashMap<&str, i64> = HashMap::default();
-    let processes: Vec<&[Part<'_>]> =
-        parts.chunk_by(|a, b| a.begin.process == b.begin.process).collect();
     let epochs: Vec<Option<i64>> = (processes.iter())
         .map(|segments| {
             let own = segments.iter().find_map(|part| part.boot_epoch);

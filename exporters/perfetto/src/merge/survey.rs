@@ -20,6 +20,8 @@ pub(super) struct Part<'a> {
     pub(super) begin: Marker,
     /// Whether it ends in a marker.
     pub(super) whole: bool,
+    /// Whether that marker is the last of its process.
+    pub(super) is_last: bool,
     /// Unix time less boot time.
     pub(super) boot_epoch: Option<i64>,
     last_packet: u64,
@@ -116,16 +118,24 @@ impl<'a> Survey<'a> {
                 return Err(bad_input(path, "written by a newer roctap"));
             }
             if let Some(begin) = marker.clone().filter(|marker| marker.kind() == Kind::Begin) {
-                let (bytes, whole, boot_epoch) = (start..start, false, None);
-                self.parts.push(Part { path, bytes, begin, whole, boot_epoch, last_packet: start });
+                self.parts.push(Part {
+                    path,
+                    bytes: start..start,
+                    begin,
+                    whole: false,
+                    is_last: false,
+                    boot_epoch: None,
+                    last_packet: start,
+                });
             }
             let Some(part) = self.parts[first..].last_mut() else {
                 return if frames.only_zeros_follow() { Ok(Some(0)) } else { Err(foreign()) };
             };
             (part.last_packet, part.bytes.end) = (start, frames.offset());
             part.boot_epoch = part.boot_epoch.or(boot_epoch(&packet));
-            part.whole =
-                marker.is_some_and(|marker| matches!(marker.kind(), Kind::SegmentEnd | Kind::End));
+            let kind = marker.map(|marker| marker.kind());
+            part.is_last = kind == Some(Kind::End);
+            part.whole = part.is_last || kind == Some(Kind::SegmentEnd);
             let ids = ids_in(&mut packet).map(|id| *id as u32);
             self.ids.entry(part.begin.process).or_default().extend(ids);
         }
