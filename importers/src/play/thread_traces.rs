@@ -1,6 +1,6 @@
 //! Puts thread traces under their kernels, or one after another where those are unknown.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use roctap_decode::{Capture, Gfx9Family, Placement};
 use roctap_timeline::{Gpu, GpuId, Interval, Name, Sink, Timeline, demangle, short_name};
 
@@ -61,9 +61,9 @@ impl Loaded {
         &mut self.summary.warnings
     }
 
-    /// Whether a trace of roctap's has drawn this dispatch's waves already.
-    pub(crate) fn has_waves_of(&self, dispatch_id: u64) -> bool {
-        self.waves.has(dispatch_id)
+    /// The dispatches whose waves a trace of roctap's has drawn already.
+    pub(crate) fn drawn_dispatches(&self) -> HashSet<u64> {
+        self.waves.dispatch_ids().collect()
     }
 
     /// The kernels with these dispatch ids, but for those that have no times, have a trace already

@@ -88,8 +88,8 @@ pub(crate) struct StoredWaves {
 }
 
 impl StoredWaves {
-    pub(crate) fn has(&self, dispatch_id: u64) -> bool {
-        self.tables.dispatches.iter().any(|dispatch| dispatch.dispatch_id == dispatch_id)
+    pub(crate) fn dispatch_ids(&self) -> impl Iterator<Item = u64> {
+        self.tables.dispatches.iter().map(|dispatch| dispatch.dispatch_id)
     }
 
     pub(crate) fn play(&self, mut emit: impl FnMut(&Event<'_>)) -> Result<(), Error> {

@@ -32,7 +32,8 @@ pub(crate) fn empty_process(path: &Path) -> Result<Loaded, Error> {
 /// Decodes each dispatch of `run` and adds it to `loaded`. Fails for want of the decoder only if
 /// nothing else is there to show.
 pub(crate) fn load(run: &Run, loaded: &mut Loaded) -> Result<(), Error> {
-    let is_new = |dispatch: &&Dispatch| dispatch.id.is_none_or(|id| !loaded.has_waves_of(id));
+    let drawn = loaded.drawn_dispatches();
+    let is_new = |dispatch: &&Dispatch| dispatch.id.is_none_or(|id| !drawn.contains(&id));
     let dispatches: Vec<&Dispatch> = run.dispatches.iter().filter(is_new).collect();
     let mut kernels = loaded.kernels(dispatches.iter().filter_map(|dispatch| dispatch.id))?;
     let decoder = Decoder::find(run.options.att_library_path.as_slice());

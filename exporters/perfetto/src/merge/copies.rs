@@ -1,12 +1,13 @@
 //! Takes a run once when `convert` has made copies of it.
 
 use foldhash::HashMap;
+use roctap_protos::marker::Kind;
 
 use super::survey::Part;
 
 fn is_complete(segments: &[Part<'_>]) -> bool {
-    segments.last().is_some_and(|part| part.is_last)
-        && segments.iter().zip(0..).all(|(part, nth)| part.whole && part.begin.segment == nth)
+    segments.last().is_some_and(|part| part.ending == Some(Kind::End))
+        && segments.iter().zip(0..).all(|(part, nth)| part.is_whole() && part.begin.segment == nth)
 }
 
 fn size(segments: &[Part<'_>]) -> u64 {

@@ -220,7 +220,7 @@ pub fn merge(paths: &[PathBuf], out: &mut impl Write) -> Result<MergeReport, Mer
             if !follows {
                 warnings.push(format!("{}: the segment before it is missing", part.path.display()));
             }
-            changes.copy(part, follows && previous.whole, out)?;
+            changes.copy(part, follows && previous.is_whole(), out)?;
         }
     }
     Ok(MergeReport { processes: processes.len(), warnings })

@@ -18,10 +18,8 @@ pub(super) struct Part<'a> {
     pub(super) path: &'a Path,
     pub(super) bytes: Range<u64>,
     pub(super) begin: Marker,
-    /// Whether it ends in a marker.
-    pub(super) whole: bool,
-    /// Whether that marker is the last of its process.
-    pub(super) is_last: bool,
+    /// The marker that is its last packet, if one is.
+    pub(super) ending: Option<Kind>,
     /// Unix time less boot time.
     pub(super) boot_epoch: Option<i64>,
     last_packet: u64,
@@ -62,6 +60,10 @@ fn boot_epoch(packet: &TracePacket) -> Option<i64> {
 }
 
 impl Part<'_> {
+    pub(super) fn is_whole(&self) -> bool {
+        matches!(self.ending, Some(Kind::SegmentEnd | Kind::End))
+    }
+
     /// Leaves out a last packet of the right length that does not inflate, as a machine that goes
     /// down leaves one. Perfetto would refuse the whole trace for it.
     fn drop_damaged_end(&mut self) -> Result<Option<u64>, MergeError> {
@@ -78,13 +80,13 @@ impl<'a> Survey<'a> {
     pub(super) fn add_file(&mut self, path: &'a Path) -> Result<(), MergeError> {
         let first = self.parts.len();
         let mut torn_at = self.add_parts(path)?;
-        if let Some(last) = self.parts[first..].last_mut().filter(|part| !part.whole) {
+        if let Some(last) = self.parts[first..].last_mut().filter(|part| !part.is_whole()) {
             torn_at = last.drop_damaged_end()?.or(torn_at);
         }
         let warning = match (torn_at, &self.parts[first..]) {
             (Some(at), _) => format!("cut off at byte {at}; all before it is kept"),
             (None, []) => "is empty".into(),
-            (None, parts) if parts.iter().all(|part| part.whole) => return Ok(()),
+            (None, parts) if parts.iter().all(Part::is_whole) => return Ok(()),
             (None, _) => {
                 "has no end marker; its process was killed, could not write, or is still running"
                     .into()
@@ -122,8 +124,7 @@ impl<'a> Survey<'a> {
                     path,
                     bytes: start..start,
                     begin,
-                    whole: false,
-                    is_last: false,
+                    ending: None,
                     boot_epoch: None,
                     last_packet: start,
                 });
@@ -133,9 +134,7 @@ impl<'a> Survey<'a> {
             };
             (part.last_packet, part.bytes.end) = (start, frames.offset());
             part.boot_epoch = part.boot_epoch.or(boot_epoch(&packet));
-            let kind = marker.map(|marker| marker.kind());
-            part.is_last = kind == Some(Kind::End);
-            part.whole = part.is_last || kind == Some(Kind::SegmentEnd);
+            part.ending = marker.map(|marker| marker.kind());
             let ids = ids_in(&mut packet).map(|id| *id as u32);
             self.ids.entry(part.begin.process).or_default().extend(ids);
         }
